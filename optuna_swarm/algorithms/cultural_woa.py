@@ -1,0 +1,84 @@
+"""Cultural whale optimisation (Yan and Cao), with their equation numbers.
+
+The source's formulas are lost. Its text fixes the steps, periods and probabilities; both mutation
+operators, the use of the normative interval as the Cauchy scale, and taking that interval to be
+the belief set's range are our reconstruction.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from optuna_swarm.algorithms.base import Array, Draws, Group, Score
+from optuna_swarm.algorithms.woa import Whales
+
+_ACCEPT_PERIOD = 3
+_INFLUENCE_PERIOD = 4
+_NON_UNIFORM_PROBABILITY = 0.4
+_CAUCHY_PROBABILITY = 0.5
+_CAUCHY_SCALE = 0.1
+_NARROWEST_INTERVAL = 0.001
+
+
+@dataclass(kw_only=True)
+class CulturalWhales(Whales):
+    """The N whales move first; then each of the M beliefs is mutated."""
+
+    published_size = 100
+
+    acceptance_rate: float
+
+    def __post_init__(self) -> None:
+        if not 0 < self.acceptance_rate <= 1:
+            raise ValueError(f"acceptance_rate must be in (0, 1], got {self.acceptance_rate}.")
+
+    def slots(self, size: int) -> int:
+        return size + max(1, round(self.acceptance_rate * size))
+
+    def position(self, slot: int) -> Array:
+        size = len(self.members)
+        return self.members.points[slot] if slot < size else self.beliefs.points[slot - size]
+
+    def start(self, members: Group, iterations: int) -> None:
+        super().start(members, iterations)
+        belief_size = self.slots(len(members)) - len(members)
+        self.beliefs = members.take(members.ranking()[:belief_size])  # (15)
+
+    def advance(self) -> None:
+        self.interval = np.ptp(self.beliefs.points, axis=0)  # (11-14)
+        if self.iteration and self.iteration % _INFLUENCE_PERIOD == 0:
+            _replace_worst(self.members, self.beliefs)  # (17)
+        super().advance()
+        best_whale = self.members.points[self.members.best()]
+        if self.iteration % _ACCEPT_PERIOD == 0 and not self.beliefs.holds(best_whale):
+            _replace_worst(self.beliefs, self.members)  # (16)
+
+    def propose(self, slot: int, draws: Draws) -> Array:
+        if slot < len(self.members):
+            return super().propose(slot, draws)
+        z, box = self.position(slot), draws.box
+        if self.iteration <= self.iterations / 2:
+            mutated = draws.mask(_NON_UNIFORM_PROBABILITY)
+            edge = np.where(draws.vector() < 0.5, box.low, box.high)
+            step = (edge - z) * (1 - draws.vector() ** ((1 - self.progress) ** 2))  # (7)
+        else:
+            mutated = draws.mask(_CAUCHY_PROBABILITY)
+            scale = _CAUCHY_SCALE * np.maximum(self.interval, _NARROWEST_INTERVAL * box.width)
+            step = scale * draws.rng.standard_cauchy(draws.shape)  # (8)
+        return np.where(mutated, z + step, z)
+
+    def select(self, slot: int, point: Array, score: Score) -> None:
+        if slot < len(self.members):
+            super().select(slot, point, score)
+        else:
+            self.beliefs.put_if_better(slot - len(self.members), point, score)  # (10)
+
+    def _encircles(self, heads: NDArray[np.bool_], far: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        # The source tests |A| before it tosses the coin.
+        return heads | far
+
+
+def _replace_worst(receivers: Group, donors: Group) -> None:
+    best = donors.best()
+    receivers.put(receivers.worst(), donors.points[best], donors.scores[best])

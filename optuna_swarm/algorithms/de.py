@@ -1,0 +1,26 @@
+"""Differential evolution, rand/1 with binomial crossover (Storn and Price 1997)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from optuna_swarm.algorithms.base import Algorithm, Array, Draws, Score
+
+
+@dataclass(kw_only=True)
+class DifferentialEvolution(Algorithm):
+    published_size = 100
+    size_factor = 0.75
+
+    mutation_factor: float
+    crossover_rate: float
+
+    def propose(self, slot: int, draws: Draws) -> Array:
+        points = self.previous.points
+        x1, x2, x3 = points[draws.others(slot, len(points), 3)]
+        mutant = x1 + self.mutation_factor * (x2 - x3)
+        return np.where(draws.mask(self.crossover_rate), mutant, points[slot])
+
+    def select(self, slot: int, point: Array, score: Score) -> None:
+        if score <= self.members.scores[slot]:
+            self.members.put(slot, point, score)
