@@ -1,0 +1,136 @@
+"""When the studies in memory are written to the file."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import threading
+import weakref
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, Self
+
+from optuna_swarm.storage.database import Database, StorageError
+from optuna_swarm.storage.memory import TrackedMemory
+
+_FLUSH_SECONDS = 1.0
+_open_storages: weakref.WeakSet[BatchedSQLiteStorage] = weakref.WeakSet()
+
+
+class BatchedSQLiteStorage(TrackedMemory):
+    """Serves studies from memory, and appends them to an ordinary Optuna SQLite file.
+
+    Finished and waiting trials and study attributes are written in one transaction every second,
+    on :meth:`close` and at exit. Stock Optuna and the dashboard can read the file meanwhile.
+
+    There is one writer at a time. A closed or unpickled storage can be read, and takes the file
+    again at its next change. A deep copy is the storage itself, as it stands for the same file.
+
+    Raises:
+        StorageError: If the file is in use, is not a known Optuna database, cannot be written,
+            or has had its trials changed by another program.
+    """
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        super().__init__()
+        self._database: Database | None = None
+        self._file_lock = threading.RLock()
+        self._flush_failed = False
+        self._checksum: int | None = None
+        self.path = Path(path).resolve()
+        try:
+            with self._open().reader() as stock:
+                self._load(stock)
+        except BaseException:
+            self._release()
+            raise
+
+    def flush(self) -> None:
+        """Write what is new, without waiting for the timer."""
+        with self._file_lock:
+            if self._database and self._process == os.getpid():
+                self._save(self._database.write)
+                self._flush_failed = False
+
+    def close(self) -> None:
+        """Write what is new, and let go of the file."""
+        with self._file_lock:
+            try:
+                self.flush()
+            finally:
+                self._release()
+
+    def delete_study(self, study_id: int) -> None:
+        with self._file_lock:
+            self._open().delete_study(self.get_study_name_from_id(study_id))
+            super().delete_study(study_id)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __del__(self) -> None:
+        if getattr(self, "_database", None):
+            self.close()
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        with self._file_lock:
+            self.flush()
+            checksum = self._database.checksum if self._database else self._checksum
+            detached = {"_database": None, "_file_lock": None, "_stop_timer": None}
+            return super().__getstate__() | detached | {"_checksum": checksum}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._file_lock = threading.RLock()
+
+    def _before_change(self) -> None:
+        if self._database is None:
+            self._open()
+        elif self._process != os.getpid():
+            raise StorageError(f"{self.path} takes one writer, which is the parent process.")
+
+    def create_new_trial(self, *args: Any, **kwargs: Any) -> int:
+        if self._flush_failed:
+            # The timer has nobody to tell. Raising here stops the run between two trials.
+            self.flush()
+        return super().create_new_trial(*args, **kwargs)
+
+    def _open(self) -> Database:
+        with self._file_lock:
+            if self._database is None:
+                self._process = os.getpid()
+                self._stop_timer = threading.Event()
+                self._database = Database(self.path, self._checksum)
+                arguments = weakref.ref(self), self._stop_timer
+                threading.Thread(target=_flush_regularly, args=arguments, daemon=True).start()
+                _open_storages.add(self)
+            return self._database
+
+    def _release(self) -> None:
+        if self._database and self._process == os.getpid():
+            database, self._database = self._database, None
+            self._checksum = database.checksum
+            self._stop_timer.set()
+            database.close()
+
+
+def _flush_regularly(reference: weakref.ref[BatchedSQLiteStorage], stop: threading.Event) -> None:
+    while not stop.wait(_FLUSH_SECONDS) and (storage := reference()):
+        try:
+            storage.flush()
+        except StorageError:
+            storage._flush_failed = True
+        del storage
+
+
+@atexit.register
+def _close_all() -> None:
+    with ExitStack() as closing:
+        for storage in list(_open_storages):
+            closing.push(storage)
