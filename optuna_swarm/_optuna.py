@@ -1,0 +1,38 @@
+"""The private Optuna names that samplers need, in one place.
+
+Optuna has no public way to write system attributes, and under ``HyperbandPruner`` the study that
+a sampler is given hides the trials of other brackets.
+"""
+
+from typing import Any
+
+from optuna import Study
+from optuna.storages import BaseStorage
+from optuna.trial import FrozenTrial
+
+
+def storage_of(study: Study) -> BaseStorage:
+    return study._storage
+
+
+def all_trials(study: Study) -> list[FrozenTrial]:
+    """Every trial, indexed by its number. They are not copies."""
+    return study._storage.get_all_trials(study._study_id, deepcopy=False)
+
+
+def get_study_attr(study: Study, key: str) -> Any:
+    return study._storage.get_study_system_attrs(study._study_id).get(key)
+
+
+def set_study_attr(study: Study, key: str, value: Any) -> None:
+    study._storage.set_study_system_attr(study._study_id, key, value)
+
+
+def set_trial_system_attr(study: Study, trial: FrozenTrial, key: str, value: Any) -> None:
+    study._storage.set_trial_system_attr(trial._trial_id, key, value)
+
+
+def set_trial_user_attr(study: Study, trial: FrozenTrial, key: str, value: Any) -> None:
+    study._storage.set_trial_user_attr(trial._trial_id, key, value)
+    # The objective reads ``trial.user_attrs`` from this snapshot, not from the storage.
+    trial.user_attrs[key] = value

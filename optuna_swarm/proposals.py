@@ -1,0 +1,111 @@
+"""From an update rule to the parameter values of one trial."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from optuna_swarm.algorithms.base import Algorithm, Array, Draws
+from optuna_swarm.plan import Plan
+from optuna_swarm.randomness import stream
+from optuna_swarm.repeats import untried_near
+from optuna_swarm.space import Axis, Space, Values
+from optuna_swarm.survey import Survey
+
+_REDRAWS = 3
+_CHOICE_NOISE = 0.5
+_CHOICE_MUTATIONS = 0.5
+# Far below what an objective can tell apart, far above rounding.
+_RACE_JITTER = 1e-9
+
+
+@dataclass
+class Proposal:
+    values: Values
+    # Stepped parameter -> [value, coordinate before rounding]
+    unrounded: dict[str, list[float]] = field(default_factory=dict)
+
+
+def random_value(axis: Axis, name: str, number: int, plan: Plan, algorithm: Algorithm) -> float:
+    """One parameter of a random point. It needs no knowledge of the other parameters."""
+    fraction = stream(plan.seed, "start", number, name).random()
+    if algorithm.latin_hypercube:
+        cycle = plan.cycle_of(number)
+        begin = cycle.begin if cycle else 0
+        strata = cycle.first_move - begin if cycle and begin else plan.hypercube_size(algorithm)
+        if strata:
+            block, row = divmod(number - begin, strata)
+            order = stream(plan.seed, "strata", begin, block, name).permutation(strata)
+            fraction = (int(order[row]) + fraction) / strata
+    return axis.at(fraction)
+
+
+def propose_random(number: int, plan: Plan, algorithm: Algorithm, survey: Survey) -> Proposal:
+    values = {
+        name: random_value(axis, name, number, plan, algorithm)
+        for name, axis in survey.space.axes.items()
+    }
+    if not algorithm.published and survey.is_tried(values):
+        values = untried_near(values, survey, stream(plan.seed, "move", number))
+    return Proposal(values)
+
+
+def propose_move(
+    number: int, slot: int, plan: Plan, algorithm: Algorithm, survey: Survey
+) -> Proposal:
+    space, rng = survey.space, stream(plan.seed, "move", number)
+    shared = partial(stream, plan.seed, "generation", plan.generation(number))
+    draws = Draws(space.box, 1, rng, shared)
+    for _ in range(_REDRAWS):
+        point = space.box.clip(_checked(algorithm.propose(slot, draws), draws))[0]
+        values = _decode(point, survey, rng)
+        if algorithm.published or not survey.is_tried(values):
+            break
+    else:
+        values = untried_near(values, survey, rng)
+    if survey.is_racing(number):
+        values = _jittered(values, space, stream(plan.seed, "race", number))
+    return Proposal(values, _unrounded(point, values, space))
+
+
+def _checked(points: Array, draws: Draws) -> Array:
+    if np.shape(points) != draws.shape or np.isnan(points).any():
+        raise ValueError(f"propose() must return shape {draws.shape} without NaN, got {points!r}.")
+    return points
+
+
+def _decode(point: Array, survey: Survey, rng: np.random.Generator) -> Values:
+    """The rules only mix the choices that members hold, so now and then try a rare one."""
+    space = survey.space
+    if not space.choices:
+        return space.decode(point)
+    point = point.copy()
+    for name in space.choices:
+        weights = point[space.columns[name]]
+        noise = rng.random(len(weights))
+        if rng.random() * len(space.axes) < _CHOICE_MUTATIONS:
+            favourite = np.argmax(weights + noise)
+            weights[:] = [-survey.choice_counts[name, index] for index in range(len(weights))]
+            weights[favourite] = -np.inf
+        weights += _CHOICE_NOISE * noise
+    return space.decode(point)
+
+
+def _jittered(values: Values, space: Space, rng: np.random.Generator) -> Values:
+    """Two workers can reach one point, say a corner, before either has stored it."""
+    return {
+        name: axis.near(values[name], _RACE_JITTER, rng) if axis.size == np.inf else values[name]
+        for name, axis in space.axes.items()
+    }
+
+
+def _unrounded(point: Array, values: Values, space: Space) -> dict[str, list[float]]:
+    """Stepped parameters stay real in the state, or small moves would never add up."""
+    coordinates = {name: point[space.columns[name]].tolist() for name in space.stepped}
+    return {
+        name: [values[name], *coordinate]
+        for name, coordinate in coordinates.items()
+        if space.axes[name].decode(coordinate) == values[name]
+    }
