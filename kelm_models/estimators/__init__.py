@@ -1,0 +1,1 @@
+"""Models that follow scikit-learn and know nothing of Optuna."""

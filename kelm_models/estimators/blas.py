@@ -1,0 +1,85 @@
+"""SciPy's BLAS and LAPACK routines, applied in place to blocks of a larger matrix.
+
+The wrappers in ``scipy.linalg`` copy every block that is not contiguous, and hold the GIL, so
+trials on threads would run one at a time. The function pointers that SciPy exports for Cython do
+neither. Matrices are float64 in column order, and symmetric ones use their lower triangle.
+"""
+
+import ctypes
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from scipy.linalg import cython_blas, cython_lapack
+
+from kelm_models.arrays import Array
+
+_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
+    ("PyCapsule_GetName", ctypes.pythonapi)
+)
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+def _routine(module: ModuleType, name: str) -> Callable[..., None]:
+    capsule = module.__pyx_capi__[name]
+    signature = _capsule_name(capsule)
+    prototype = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * signature.count(b"*"))
+    return prototype(_capsule_pointer(capsule, signature))
+
+
+_potrf = _routine(cython_lapack, "dpotrf")
+_trsm = _routine(cython_blas, "dtrsm")
+_syrk = _routine(cython_blas, "dsyrk")
+_ONE, _MINUS_ONE = (ctypes.byref(ctypes.c_double(value)) for value in (1, -1))
+
+
+def _int(value: int) -> Any:
+    # On little-endian machines this reads the same whether SciPy's integers have 32 or 64 bits.
+    return ctypes.byref(ctypes.c_int64(value))
+
+
+def _matrix(block: Array, n_rows: int, n_columns: int) -> tuple[int, Any]:
+    """The address and the leading dimension. A wrong layout would corrupt memory."""
+    leading = block.strides[1] // 8 if n_columns > 1 else n_rows
+    in_column_order = (n_rows == 1 or block.strides[0] == 8) and leading >= n_rows
+    if block.shape != (n_rows, n_columns) or block.dtype != np.float64 or not in_column_order:
+        raise TypeError(f"Expected float64 of shape {n_rows, n_columns} in column order.")
+    return block.ctypes.data, _int(leading)
+
+
+def factorise(system: Array) -> None:
+    """system <- L, where L L' = system."""
+    n, failed_at = len(system), ctypes.c_int64(0)
+    _potrf(b"L", _int(n), *_matrix(system, n, n), ctypes.byref(failed_at))
+    if failed_at.value:
+        raise np.linalg.LinAlgError("The matrix is not positive definite.")
+
+
+def whiten(block: Array, factor: Array) -> None:
+    """block <- block L'^-1"""
+    _divide(b"R", b"T", factor, block)
+
+
+def solve(factor: Array, targets: Array) -> Array:
+    """(L L')^-1 targets"""
+    solution = np.array(targets, dtype=float, order="F")
+    _divide(b"L", b"N", factor, solution)
+    _divide(b"L", b"T", factor, solution)
+    return solution
+
+
+def subtract_gram(system: Array, block: Array) -> None:
+    """system <- system - block block'"""
+    n, k = block.shape
+    operands = (_MINUS_ONE, *_matrix(block, n, k), _ONE, *_matrix(system, n, n))
+    _syrk(b"L", b"N", _int(n), _int(k), *operands)
+
+
+def _divide(side: bytes, transpose: bytes, factor: Array, block: Array) -> None:
+    m, n = block.shape
+    order = m if side == b"L" else n
+    operands = (*_matrix(factor, order, order), *_matrix(block, m, n))
+    _trsm(side, b"L", transpose, b"N", _int(m), _int(n), _ONE, *operands)
