@@ -1,0 +1,1 @@
+"""Search spaces, fast cross-validation and the estimators that tune themselves."""

@@ -1,0 +1,100 @@
+"""Every fold's held-out residuals, with the factorisation shared as far as the folds allow.
+
+With S = K + I/C, a fold that trains on rows t and holds out rows v has the residuals
+Y[v] - S[v, t] S[t, t]^-1 Y[t]. Each function overwrites the lower triangle of ``system``.
+"""
+
+from __future__ import annotations
+
+from itertools import pairwise
+
+import numpy as np
+
+from kelm_models.arrays import Array
+from kelm_models.estimators import blas
+from kelm_models.tuning.folds import Fold, Layout
+
+
+def held_out_residuals(system: Array, targets: Array, layout: Layout, ridge: float) -> list[Array]:
+    if layout.kind == "partition":
+        return _partition(system, targets, [len(held_out) for _, held_out in layout.folds])
+    if layout.kind == "expanding":
+        return _expanding(system, targets, layout.folds)
+    return _separate(system, targets, layout.folds, ridge)
+
+
+def _partition(system: Array, targets: Array, sizes: list[int]) -> list[Array]:
+    """Half of the folds all train on the other half's rows, so those are eliminated once.
+
+    Five folds cost 1.8 Cholesky factorisations of the whole matrix, against 2.6 fold by fold and
+    2.3 through the inverse.
+    """
+    middle = len(sizes) // 2
+    head, tail = slice(sum(sizes[:middle])), slice(sum(sizes[:middle]), None)
+    blocks = system[head, head], system[tail, head].T, system[tail, tail]
+    kept, coupling, trained = (block.copy(order="F") for block in blocks)
+    residuals = _eliminate(kept, coupling, trained, targets[head], targets[tail], sizes[:middle])
+    kept, coupling, trained = system[tail, tail], system[tail, head], system[head, head]
+    residuals += _eliminate(kept, coupling, trained, targets[tail], targets[head], sizes[middle:])
+    return residuals
+
+
+def _eliminate(
+    kept: Array,
+    coupling: Array,
+    trained: Array,
+    kept_targets: Array,
+    trained_targets: Array,
+    sizes: list[int],
+) -> list[Array]:
+    """Fit the ``trained`` rows. The Schur complement is the same problem on the ``kept`` ones."""
+    blas.factorise(trained)
+    rest = kept_targets - coupling @ blas.solve(trained, trained_targets)
+    if len(sizes) == 1:
+        return [rest]
+    blas.whiten(coupling, trained)
+    if len(sizes) > 2:
+        blas.subtract_gram(kept, coupling)
+        return _partition(kept, rest, sizes)
+    # For the last two folds, the complement's off-diagonal block is only ever applied to vectors.
+    a, b = slice(sizes[0]), slice(sizes[0], None)
+    residuals = []
+    for held_out, train, cross in ((a, b, kept[b, a].T), (b, a, kept[b, a])):
+        blas.subtract_gram(kept[train, train], coupling[train])
+        blas.factorise(kept[train, train])
+        alpha = blas.solve(kept[train, train], rest[train])
+        explained = cross @ alpha - coupling[held_out] @ (coupling[train].T @ alpha)
+        residuals.append(rest[held_out] - explained)
+    return residuals
+
+
+def _expanding(system: Array, targets: Array, folds: list[Fold]) -> list[Array]:
+    """The factor of the longest window begins with the factor of every shorter one."""
+    longest = max(len(train) for train, _ in folds)
+    factor = system[:longest, :longest].copy(order="F")
+    blas.factorise(factor)
+    residuals = []
+    for train, held_out in folds:
+        window = slice(len(train))
+        alpha = blas.solve(factor[window, window], targets[window])
+        residuals.append(targets[held_out] - system[held_out, window] @ alpha)
+    return residuals
+
+
+def _separate(system: Array, targets: Array, folds: list[Fold], ridge: float) -> list[Array]:
+    for start, stop in pairwise([*range(0, len(system), 64), len(system)]):
+        corner = system[start:stop, start:stop]
+        corner[:] = np.tril(corner) + np.tril(corner, -1).T
+        system[start:stop, stop:] = system[stop:, start:stop].T
+    # A splitter may repeat a row, and the ridge belongs to each use of it.
+    system[np.diag_indices(len(system))] -= ridge
+    kernel = system.T
+    residuals = []
+    for train, held_out in folds:
+        factor = kernel[np.ix_(train, train)].T
+        factor[np.diag_indices(len(train))] += ridge
+        blas.factorise(factor)
+        alpha = blas.solve(factor, targets[train])
+        del factor
+        residuals.append(targets[held_out] - kernel[np.ix_(held_out, train)] @ alpha)
+    return residuals
