@@ -8,7 +8,7 @@ def main() -> None:
     try:
         from kelm_models.cli.commands import app
 
-        app()
+        app(sys.argv[1:])
     except KeyboardInterrupt:
         print("Stopped. Run the same command to go on.", file=sys.stderr)
         sys.exit(130)

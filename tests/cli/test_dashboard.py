@@ -1,0 +1,56 @@
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sysconfig
+
+import pandas as pd
+from playwright.sync_api import expect, sync_playwright
+
+from tests.cli.processes import TUNE, n_stored, running
+from tests.environment import require, wait_until
+from tests.models.tables import wavy
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def is_listening(port):
+    with socket.socket() as client:
+        return client.connect_ex(("127.0.0.1", port)) == 0
+
+
+def test_the_dashboard_shows_a_running_study(table, tmp_path):
+    chromium = os.environ.get("CHROMIUM") or shutil.which("chromium")
+    require(chromium, "needs chromium on PATH, or its path in CHROMIUM")
+
+    X, y = wavy(2000)  # slow enough that the page stays small
+    pd.DataFrame(X).assign(strength=y).to_csv("data.csv", index=False)
+    port = free_port()
+    dashboard = shutil.which("optuna-dashboard", path=sysconfig.get_path("scripts"))
+    with running(f"{TUNE} --out run --trials 100000 --jobs 1") as tuning:
+        wait_until(lambda: n_stored("run") >= 16)
+        command = [dashboard, "sqlite:///run/study.db", "--port", str(port), "--quiet"]
+        with subprocess.Popen(command) as server, sync_playwright() as playwright:
+            try:
+                wait_until(lambda: is_listening(port))
+                browser = playwright.chromium.launch(executable_path=chromium)
+                page = browser.new_page(viewport={"width": 1500, "height": 1000})
+                expect.set_options(timeout=30_000)
+                page.goto(f"http://127.0.0.1:{port}")
+                page.get_by_text("1. kelm").click()
+                history = page.locator(".js-plotly-plot", has_text="Objective 0").first
+                expect(history.locator(".scatterlayer .point").nth(15)).to_be_attached()
+                page.screenshot(path=tmp_path / "history.png")
+                page.locator("a[href*=trialTable i]").click()
+                expect(
+                    page.get_by_role("columnheader", name=re.compile("generation"))
+                ).to_be_visible()
+                expect(page.get_by_role("cell", name="Complete").nth(15)).to_be_attached()
+                page.screenshot(path=tmp_path / "table.png")
+            finally:
+                server.kill()
+        assert tuning.poll() is None

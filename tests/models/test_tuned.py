@@ -1,0 +1,105 @@
+import pickle
+
+import optuna
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.metrics import root_mean_squared_error
+from sklearn.model_selection import cross_val_score, train_test_split
+
+from kelm_models import TunedRegressor
+from optuna_swarm import BatchedSQLiteStorage, NGOSampler
+from tests.models.tables import wavy
+
+
+def trials(model):
+    return [(trial.params, trial.value) for trial in model.study_.trials]
+
+
+def stop_at(n_trials):
+    def progress(study):
+        if len(study.trials) >= n_trials:
+            raise KeyboardInterrupt
+
+    return progress
+
+
+@pytest.mark.parametrize("sampler", ["dbo", "ngo", "woa", "cwoa", "acode"])
+def test_airfoil_on_the_articles_split(airfoil, sampler):
+    table = pd.read_csv(airfoil)
+    y = table.pop("sound_pressure_level_db")
+    y = (y - y.min()) / (y.max() - y.min())
+    X_train, X_test, y_train, y_test = train_test_split(table, y, test_size=0.3, random_state=42)
+    model = TunedRegressor("hkelm", sampler=sampler, n_trials=300).fit(X_train, y_train)
+    assert root_mean_squared_error(y_test, model.predict(X_test)) <= 0.075
+
+
+def test_results_do_not_depend_on_jobs():
+    X, y = wavy(400)
+    one, three = (TunedRegressor(n_trials=30, n_jobs=n).fit(X, y) for n in (1, 3))
+    assert trials(one) == trials(three)
+    assert_array_equal(one.predict(X), three.predict(X))
+
+
+@pytest.mark.parametrize("sampler", ["dbo", "cwoa", "tpe", "cmaes", "random"])
+def test_resume_equals_an_unbroken_fit(sampler, tmp_path):
+    model = TunedRegressor(sampler=sampler, n_trials=45, storage=f"sqlite:///{tmp_path}/s.db")
+    for stop in (8, 24):
+        with pytest.raises(KeyboardInterrupt):
+            model.fit(*wavy(), progress=stop_at(stop))
+    unbroken = TunedRegressor(sampler=sampler, n_trials=45).fit(*wavy())
+    assert trials(model.fit(*wavy())) == trials(unbroken)
+
+
+def test_an_interrupt_while_telling_leaves_no_half_batch(tmp_path, monkeypatch):
+    unbroken = TunedRegressor(n_trials=40).fit(*wavy())
+    tell = optuna.Study.tell
+
+    def interrupted(study, trial, *args, **options):
+        if trial.number == 20:
+            monkeypatch.undo()
+            raise KeyboardInterrupt
+        return tell(study, trial, *args, **options)
+
+    with BatchedSQLiteStorage(tmp_path / "s.db") as storage:
+        model = TunedRegressor(n_trials=40, storage=storage)
+        monkeypatch.setattr(optuna.Study, "tell", interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            model.fit(*wavy())
+        assert trials(model.fit(*wavy())) == trials(unbroken)
+
+
+def test_a_seeded_optuna_sampler_does_not_repeat_itself_on_resume(tmp_path):
+    model = TunedRegressor(sampler=optuna.samplers.RandomSampler(seed=0), storage=tmp_path / "s.db")
+    for n_trials in (8, 16):
+        model.set_params(n_trials=n_trials).fit(*wavy())
+    assert len({params["C"] for params, _ in trials(model)}) == 16
+
+
+def test_clones_in_nested_validation_get_studies_of_their_own(tmp_path):
+    model = TunedRegressor(sampler=NGOSampler(seed=0), n_trials=30, storage=tmp_path / "s.db")
+    stored = cross_val_score(model, *wavy(), cv=3)
+    assert_array_equal(stored, cross_val_score(model.set_params(storage=None), *wavy(), cv=3))
+    summaries = optuna.get_all_study_summaries(f"sqlite:///{tmp_path}/s.db")
+    assert [summary.n_trials for summary in summaries] == [30] * 3
+
+
+def test_a_stored_fit_can_be_pickled(tmp_path):
+    X, y = wavy(n_targets=2)
+    model = TunedRegressor(n_trials=9, storage=tmp_path / "s.db").fit(X, y)
+    restored = pickle.loads(pickle.dumps(model))
+    assert_array_equal(restored.predict(X), model.predict(X))
+    assert trials(restored) == trials(model)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"params": {"C": (1e15, 1e16)}}, "ill-conditioned"),
+        ({"sampler": "bees"}, "Unknown sampler"),
+        ({"sampler": "tpe", "variant": "published"}, "variant applies only"),
+    ],
+)
+def test_bad_settings(options, message):
+    with pytest.raises(ValueError, match=message):
+        TunedRegressor(n_trials=8, **options).fit(*wavy())
