@@ -2,6 +2,7 @@
 
 from optuna_swarm.adapter import SwarmSampler
 from optuna_swarm.algorithms.base import Algorithm, Draws
+from optuna_swarm.callbacks import EarlyStopping
 from optuna_swarm.samplers import (
     SAMPLERS,
     ACODESampler,
@@ -25,6 +26,7 @@ __all__ = [
     "DBOSampler",
     "DESampler",
     "Draws",
+    "EarlyStopping",
     "GASampler",
     "GWOSampler",
     "NGOSampler",

@@ -10,7 +10,7 @@ from optuna_swarm.algorithms.base import Algorithm, Array, Draws, Score
 @dataclass(kw_only=True)
 class DifferentialEvolution(Algorithm):
     published_size = 100
-    size_factor = 0.75
+    size_factor = 1.0
 
     mutation_factor: float
     crossover_rate: float

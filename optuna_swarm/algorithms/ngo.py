@@ -21,7 +21,7 @@ class Goshawks(Algorithm):
     """Member i attacks in slot 2i and chases in slot 2i + 1; both update it in place."""
 
     published_size = 20
-    size_factor = 0.45
+    size_factor = 0.6
 
     chase_radius: float
     latin_hypercube: bool = False

@@ -1,0 +1,67 @@
+"""Objectives and short-cuts shared by the sampler tests."""
+
+import statistics
+
+import optuna
+import pytest
+
+from optuna_swarm import SAMPLERS
+
+every_sampler = pytest.mark.parametrize("name", SAMPLERS)
+# For what concerns the adapter alone: a method that keeps its best, and one that always moves.
+two_samplers = pytest.mark.parametrize("name", ["ngo", "woa"])
+
+
+def sphere(trial, dimensions=4, centre=1.7):
+    return sum((trial.suggest_float(f"x{i}", -5, 5) - centre) ** 2 for i in range(dimensions))
+
+
+def mixed(trial):
+    """Every kind of parameter, a branch, failures and pruning."""
+    value = sphere(trial, 2) + abs(trial.suggest_float("rate", 1e-5, 1, log=True) - 0.01)
+    value += abs(trial.suggest_int("depth", 1, 64, log=True) - 9) / 10
+    value += trial.suggest_float("step", 0, 1, step=0.1) + trial.suggest_int("one", 3, 3)
+    if trial.suggest_categorical("kind", ["a", "b", None]) == "b":
+        value += trial.suggest_int("extra", -5, 5) / 5
+    if trial.number % 7 == 3:
+        return float("nan")
+    if trial.number % 11 == 5:
+        trial.report(value, 0)
+        raise optuna.TrialPruned
+    return value
+
+
+def new_study(name, seed=0, storage=None, direction=None, pruner=None, **options):
+    sampler = (
+        optuna.samplers.RandomSampler(seed)
+        if name == "random"
+        else SAMPLERS[name](seed=seed, **options)
+    )
+    return optuna.create_study(
+        sampler=sampler,
+        storage=storage,
+        study_name="s",
+        direction=direction,
+        pruner=pruner,
+        load_if_exists=True,
+    )
+
+
+def run(name, objective, budget, **options):
+    study = new_study(name, **options)
+    study.optimize(objective, n_trials=budget)
+    return study
+
+
+def typical_best(name, objective, budget, **options):
+    """The median over five seeds."""
+    studies = (run(name, objective, budget, seed=seed, **options) for seed in range(5))
+    return statistics.median(study.best_value for study in studies)
+
+
+def record(study):
+    return [(trial.params, trial.user_attrs) for trial in study.get_trials(deepcopy=False)]
+
+
+def points(study):
+    return [tuple(sorted(trial.params.items())) for trial in study.get_trials(deepcopy=False)]
