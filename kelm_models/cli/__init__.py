@@ -13,11 +13,17 @@ def main() -> None:
         print("Stopped. Run the same command to go on.", file=sys.stderr)
         sys.exit(130)
     except Exception as error:
+        from cyclopts import CycloptsError
         from optuna.exceptions import StorageInternalError
 
-        if not isinstance(error, ValueError | OSError | MemoryError | StorageInternalError):
-            raise
         from kelm_models.cli.text import printable
+        from kelm_models.passwords import hide_passwords
 
-        print(f"Error: {printable(str(error) or 'out of memory')}", file=sys.stderr)
+        expected = ValueError | OSError | MemoryError | CycloptsError | StorageInternalError
+        if not isinstance(error, expected):
+            raise
+        message = str(error) or "Out of memory."
+        if type(error) is StorageInternalError and error.__cause__:  # Optuna's text names no cause
+            message = f"The storage failed: {str(error.__cause__).splitlines()[0]}"
+        print(f"Error: {printable(hide_passwords(message))}", file=sys.stderr)
         sys.exit(1)

@@ -16,6 +16,8 @@ app = App(
     version=lambda: version("optuna-swarm"),
     default_parameter=Parameter(negative=()),
     suppress_keyboard_interrupt=False,
+    exit_on_error=False,
+    print_error=False,
 )
 
 
@@ -30,12 +32,18 @@ class SearchOptions:
     "The source's rules, or those without its pull towards zero (the default)."
     trials: Annotated[int, Parameter(validator=validators.Number(gte=1))] = 300
     "How many trials the run is to hold in all. Raise it to search on."
+    patience: int | None = None
+    "Stop after this many generations without a gain."
+    timeout: float | None = None
+    "Start no batch of trials after this many seconds."
     seed: Annotated[int, Parameter(validator=validators.Number(gte=0, lt=2**32))] = 0
     "Seeds the split, the folds and the sampler."
     test_size: float = 0.2
     "The share of rows held out for the test. With 0, all rows are trained on."
     folds: Annotated[int, Parameter(validator=validators.Number(gte=2))] = 5
     "Cross-validation folds."
+    storage: Annotated[str | None, Parameter(env_var="KELM_STORAGE")] = None
+    "A database URL or a .log journal, through which several workers share one study."
     jobs: int = -1
     "How many trials run at once; -1 uses all cores. Results do not depend on it."
 
@@ -113,10 +121,12 @@ def _tune_table(
         sampler=options.sampler,
         variant=options.variant,
         n_trials=options.trials,
+        patience=options.patience,
+        timeout=options.timeout,
         cv=options.folds,
         n_jobs=options.jobs,
         random_state=options.seed,
     )
     with progress_bar(problem, options.trials) as progress:
-        metrics = tune_problem(problem, tuner, out, progress)
-    show_summary(metrics, out)
+        metrics = tune_problem(problem, tuner, out, options.storage, progress)
+    show_summary(metrics, out, options.storage)

@@ -15,6 +15,7 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from kelm_models.cli.text import printable
+from kelm_models.passwords import hide_passwords
 from kelm_models.runs import files
 
 if TYPE_CHECKING:
@@ -68,9 +69,9 @@ def _introduce(problem: Problem, n_stored: int) -> None:
         say(f"Resuming after {n_stored:,} trials.")
 
 
-def show_summary(metrics: dict[str, Any], out: Path) -> None:
+def show_summary(metrics: dict[str, Any], out: Path, storage: str | None) -> None:
     say()
-    written = [files.STUDY, files.MODEL, files.METRICS]
+    written = [files.MODEL, files.METRICS] if storage else [files.STUDY, files.MODEL, files.METRICS]
     if metrics["test"]:
         _show_test(metrics)
         written.append(files.TEST_PREDICTIONS)
@@ -83,14 +84,15 @@ def show_summary(metrics: dict[str, Any], out: Path) -> None:
     say(
         f"Predict:   {_command('kelm', 'predict', str(out), 'NEW.csv', '--out', 'predictions.csv')}"
     )
-    say(f"Dashboard: {_command('optuna-dashboard', f'sqlite:///{(out / files.STUDY).as_posix()}')}")
+    location = hide_passwords(storage or f"sqlite:///{(out / files.STUDY).as_posix()}")
+    say(f"Dashboard: {_command('optuna-dashboard', location)}")
 
 
 def _show_test(metrics: dict[str, Any]) -> None:
     headings = {"rmse": "RMSE", "mae": "MAE", "r2": "R2"}
     columns = (Column(heading, justify="right") for heading in headings.values())
     table = Table(f"On {metrics['rows']['test']:,} test rows", *columns, box=None, pad_edge=False)
-    results = {metrics["model"]: metrics["test"]} | {
+    results = {metrics["settings"]["model"]: metrics["test"]} | {
         f"baseline: {name}": scores for name, scores in metrics["baselines"].items()
     }
     for name, scores in results.items():

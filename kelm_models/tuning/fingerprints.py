@@ -18,10 +18,13 @@ def digest(arrays: Iterable[NDArray[Any]]) -> str:
     return summary.hexdigest()[:16]
 
 
-def claim(study: Study, key: str, settings: Mapping[str, Any]) -> list[str]:
-    """Store ``settings`` in a study that has none. Return how they differ from those it has."""
-    stored = study.user_attrs.get(key)
-    if stored is None:
-        study.set_user_attr(key, dict(settings))
-        return []
+def claim(study: Study, key: str, settings: Mapping[str, Any]) -> Mapping[str, Any]:
+    """The settings that the study was made with. A study that has none takes these."""
+    if (stored := study.user_attrs.get(key)) is not None:
+        return stored
+    study.set_user_attr(key, dict(settings))
+    return settings
+
+
+def differences(stored: Mapping[str, Any], settings: Mapping[str, Any]) -> list[str]:
     return [name for name in {**settings, **stored} if stored.get(name) != settings.get(name)]

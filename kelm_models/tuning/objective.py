@@ -22,7 +22,7 @@ from sklearn.utils.validation import check_X_y
 from kelm_models.arrays import Array
 from kelm_models.estimators.scaling import FixedScaler
 from kelm_models.tuning.cross_validation import KernelCrossValidation
-from kelm_models.tuning.fingerprints import claim, digest
+from kelm_models.tuning.fingerprints import claim, differences, digest
 from kelm_models.tuning.folds import Fold, draw_folds
 from kelm_models.tuning.spaces import SearchSpace, search_space
 
@@ -56,7 +56,10 @@ class Objective:
     def __call__(self, trial: BaseTrial) -> float:
         if isinstance(trial, Trial):
             self.claim(trial.study)
-        return self.evaluate({n: _suggest(trial, n, d) for n, d in self.distributions.items()})
+        return self.evaluate(self.suggest(trial))
+
+    def suggest(self, trial: BaseTrial) -> dict[str, Any]:
+        return {name: _suggest(trial, name, d) for name, d in self.distributions.items()}
 
     def evaluate(self, params: Mapping[str, Any]) -> float:
         """The score of given parameters. Several threads may call this at once."""
@@ -73,9 +76,9 @@ class Objective:
             raise ValueError(
                 "This objective is an error: create the study with direction='minimize'."
             )
-        if differences := claim(study, "objective", self.fingerprint):
+        if changed := differences(claim(study, "objective", self.fingerprint), self.fingerprint):
             raise ValueError(
-                f"Study {study.study_name!r} was made with other {' and '.join(differences)}, so "
+                f"Study {study.study_name!r} was made with other {' and '.join(changed)}, so "
                 "its trials do not compare with new ones. Use another study name."
             )
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
@@ -16,10 +16,15 @@ from sklearn.utils import check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from kelm_models.arrays import Array
+from kelm_models.passwords import hide_passwords
 from kelm_models.tuning.objective import make_objective
 from kelm_models.tuning.samplers import SamplerSource
 from kelm_models.tuning.storages import StorageLike, opened
 from kelm_models.tuning.tuner import Search, one_blas_thread
+from optuna_swarm import EarlyStopping
+
+# As a share of the target's standard deviation. A search makes smaller gains without end.
+_SMALLEST_GAIN = 1e-4
 
 
 class TunedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
@@ -31,6 +36,8 @@ class TunedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             or ``"random"``.
         variant: For our samplers given by name; by default the sampler's own.
         n_trials: How many complete trials the study is to hold in all.
+        patience: Stop after this many generations that gain under 0.01% of the target's spread.
+        timeout: Start no batch of trials after this many seconds.
         cv: As in :func:`make_objective`.
         params: As in :func:`make_objective`.
         storage: A file's path, a database URL or an Optuna storage. Fitting again with the same
@@ -59,6 +66,8 @@ class TunedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         sampler: str | BaseSampler = "dbo",
         variant: str | None = None,
         n_trials: int = 300,
+        patience: int | None = None,
+        timeout: float | None = None,
         cv: Any = 5,
         params: Mapping[str, Any] | None = None,
         storage: StorageLike = None,
@@ -70,6 +79,8 @@ class TunedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.sampler = sampler
         self.variant = variant
         self.n_trials = n_trials
+        self.patience = patience
+        self.timeout = timeout
         self.cv = cv
         self.params = params
         self.storage = storage
@@ -89,26 +100,36 @@ class TunedRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         features, targets = validate_data(self, X, y, multi_output=True, y_numeric=True)
         search = self.prepare(features, targets, groups)
         with opened(self.storage) as storage:
-            name = self.study_name or f"{self.model}-{search.identity}"
-            study = optuna.create_study(storage=storage, study_name=name, load_if_exists=True)
-            fitted = search.run(study, storage, progress)
-        self.study_, self.best_params_, self.best_estimator_ = study, study.best_params, fitted
+            study = search.open_study(storage, self.model, self.study_name)
+            search.run(study, storage, progress)
+        best = study.best_trial
+        self.study_, self.best_params_, self.best_estimator_ = study, best.params, search.fit(best)
         return self
 
     def prepare(self, X: Array, y: Array, groups: ArrayLike | None = None) -> Search:
         """Check the settings and set up the search, without touching any storage."""
         check_scalar(self.n_trials, "n_trials", Integral, min_val=1)
+        if self.timeout is not None:
+            check_scalar(self.timeout, "timeout", Real, min_val=0, include_boundaries="neither")
+        tolerance = _SMALLEST_GAIN * float(np.std(y, axis=0).mean())
+        stopping = None if self.patience is None else EarlyStopping(self.patience, tolerance)
         seed = self._seed()
         samplers = SamplerSource(self.sampler, self.variant, self.n_trials, seed)
         with one_blas_thread():
             objective = make_objective(
                 self.model, X, y, cv=self.cv, groups=groups, params=self.params, random_state=seed
             )
-        return Search(objective, samplers, X, y, self.n_trials, effective_n_jobs(self.n_jobs), seed)
+        n_jobs = effective_n_jobs(self.n_jobs)
+        return Search(
+            objective, samplers, X, y, self.n_trials, n_jobs, seed, stopping, self.timeout
+        )
 
     def predict(self, X: ArrayLike) -> Array:
         check_is_fitted(self, "best_estimator_")
         return self.best_estimator_.predict(validate_data(self, X, reset=False))
+
+    def __repr__(self, N_CHAR_MAX: int = 700) -> str:
+        return hide_passwords(super().__repr__(N_CHAR_MAX))
 
     def _seed(self) -> int:
         generator = check_random_state(self.random_state)

@@ -5,21 +5,22 @@ from __future__ import annotations
 import hashlib
 import json
 import math
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 
-from optuna import Study, Trial
+from optuna import Study, Trial, create_study
 from optuna.storages import BaseStorage
-from optuna.trial import TrialState
+from optuna.trial import FrozenTrial, TrialState
 from sklearn.pipeline import Pipeline
 from threadpoolctl import threadpool_limits
 
 from kelm_models.arrays import Array
 from kelm_models.tuning.objective import Objective
 from kelm_models.tuning.samplers import SamplerSource
-from optuna_swarm import BatchedSQLiteStorage
+from optuna_swarm import BatchedSQLiteStorage, EarlyStopping
 
 # Trials of one batch do not learn from each other, so more would cost search quality.
 BATCH_SIZE = 8
@@ -46,40 +47,53 @@ class Search:
     n_trials: int
     n_jobs: int
     seed: int
+    early_stopping: EarlyStopping | None
+    timeout: float | None
 
-    @property
-    def identity(self) -> str:
-        """Equal for searches that may continue one another."""
+    def open_study(self, storage: BaseStorage, model: str, name: str | None = None) -> Study:
+        """The default name is the same only for searches that may continue one another."""
         parts = [self.objective.fingerprint, self.samplers.name, self.samplers.variant, self.seed]
-        return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+        identity = hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+        name = name or f"{model}-{identity}"
+        return create_study(storage=storage, study_name=name, load_if_exists=True)
 
     def run(
         self, study: Study, storage: BaseStorage, progress: Callable[[Study], None] | None = None
-    ) -> Pipeline:
-        """Bring the study up to ``n_trials`` complete trials, and fit its best model."""
+    ) -> None:
+        """Bring the study up to ``n_trials`` complete trials, counting other workers' too."""
         self.objective.claim(study)
+        deadline = time.monotonic() + (self.timeout or math.inf)
         with one_blas_thread(), ThreadPoolExecutor(self._n_threads) as pool:
             while True:
                 if progress:
                     progress(study)
-                missing = self.n_trials - n_complete(study)
-                if missing <= 0:
-                    break
+                done = n_complete(study)
+                if done >= self.n_trials or (done and self._stops_early(study, deadline)):
+                    return
                 with _all_or_nothing(study, storage):
-                    self._run_batch(study, min(BATCH_SIZE, missing), pool)
-            if study.best_value == math.inf:
-                raise ValueError(
-                    "Every trial was too ill-conditioned to trust. Run more trials, or search "
-                    "lower values of C or degree."
-                )
-            return self.objective.estimator(study.best_params).fit(self.X, self.y)
+                    self._run_batch(study, min(BATCH_SIZE, self.n_trials - done), pool)
+
+    def fit(self, best: FrozenTrial) -> Pipeline:
+        if best.value == math.inf:
+            raise ValueError(
+                "Every trial was too ill-conditioned to trust. Run more trials, or search "
+                "lower values of C or degree."
+            )
+        with one_blas_thread():
+            return self.objective.estimator(best.params).fit(self.X, self.y)
+
+    def _stops_early(self, study: Study, deadline: float) -> bool:
+        is_stuck = self.early_stopping is not None and self.early_stopping.is_due(study)
+        return is_stuck or time.monotonic() > deadline
 
     def _run_batch(self, study: Study, size: int, pool: ThreadPoolExecutor) -> None:
-        study.sampler = self.samplers.for_batch(len(study.get_trials(deepcopy=False)))
         with _failing_on_error(study) as trials:
-            trials.extend(study.ask(self.objective.distributions) for _ in range(size))
+            params = []
+            for _ in range(size):
+                trials.append(study.ask() if trials else self.samplers.start_batch(study))
+                params.append(self.objective.suggest(trials[-1]))
             evaluate_all = pool.map if self._n_threads > 1 else map
-            values = evaluate_all(self.objective.evaluate, [trial.params for trial in trials])
+            values = evaluate_all(self.objective.evaluate, params)
             for trial, value in zip(trials, values, strict=True):
                 study.tell(trial, value)
 

@@ -170,3 +170,12 @@ def test_foreign_model_files(kelm, table, content, message):
 def test_column_names_cannot_style_the_terminal(kelm, table):
     table.rename(columns={"gap": "[red]\x1b[2J"}).to_csv("data.csv", index=False)
     assert r"[red]\x1b[2J" in kelm(QUICK)
+
+
+def test_a_folder_keeps_to_one_run_whatever_the_storage(kelm, table):
+    kelm(f"{QUICK} --storage study.log")
+    assert "Resuming after 24" in kelm(f"{QUICK} --storage study.log")
+    before = snapshot()
+    assert "seed: 0 then, 1 now" in kelm(f"{QUICK} --storage study.log --seed 1", fails=True)
+    assert "no study.db to resume" in kelm(QUICK, fails=True)
+    assert snapshot() == before

@@ -45,11 +45,12 @@ def test_the_dashboard_shows_a_running_study(table, tmp_path):
                 history = page.locator(".js-plotly-plot", has_text="Objective 0").first
                 expect(history.locator(".scatterlayer .point").nth(15)).to_be_attached()
                 page.screenshot(path=tmp_path / "history.png")
-                page.locator("a[href*=trialTable i]").click()
+                page.get_by_role("link", name="Smart Selection").click()
                 expect(
                     page.get_by_role("columnheader", name=re.compile("generation"))
                 ).to_be_visible()
                 expect(page.get_by_role("cell", name="Complete").nth(15)).to_be_attached()
+                page.get_by_role("table").first.scroll_into_view_if_needed()
                 page.screenshot(path=tmp_path / "table.png")
             finally:
                 server.kill()

@@ -103,3 +103,11 @@ def test_a_stored_fit_can_be_pickled(tmp_path):
 def test_bad_settings(options, message):
     with pytest.raises(ValueError, match=message):
         TunedRegressor(n_trials=8, **options).fit(*wavy())
+
+
+def test_patience_and_timeout_end_the_search(tmp_path):
+    patient = TunedRegressor(n_trials=400, patience=1, storage=tmp_path / "s.db")
+    stopped = trials(patient.fit(*wavy()))
+    assert len(stopped) < 400
+    assert trials(patient.fit(*wavy())) == stopped
+    assert len(trials(TunedRegressor(timeout=1e-9).fit(*wavy()))) == 8

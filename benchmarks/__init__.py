@@ -1,0 +1,1 @@
+"""Our speed and search quality beside peers, as ratios from one run."""
