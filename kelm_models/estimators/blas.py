@@ -32,8 +32,11 @@ def _routine(module: ModuleType, name: str) -> Callable[..., None]:
 
 _potrf = _routine(cython_lapack, "dpotrf")
 _trsm = _routine(cython_blas, "dtrsm")
+_gemm = _routine(cython_blas, "dgemm")
 _syrk = _routine(cython_blas, "dsyrk")
 _ONE, _MINUS_ONE = (ctypes.byref(ctypes.c_double(value)) for value in (1, -1))
+# Larger triangular solves are halved, which moves most of the work into faster matrix products.
+_LARGEST_DIRECT_DIVISOR = 128
 
 
 def _int(value: int) -> Any:
@@ -60,7 +63,14 @@ def factorise(system: Array) -> None:
 
 def whiten(block: Array, factor: Array) -> None:
     """block <- block L'^-1"""
-    _divide(b"R", b"T", factor, block)
+    if len(factor) <= _LARGEST_DIRECT_DIVISOR:
+        _divide(b"R", b"T", factor, block)
+        return
+    cut = len(factor) // 32 * 16  # a whole number of the processor's vectors
+    head, tail = slice(cut), slice(cut, None)
+    whiten(block[:, head], factor[head, head])
+    _subtract_product(block[:, tail], block[:, head], factor[tail, head])
+    whiten(block[:, tail], factor[tail, tail])
 
 
 def solve(factor: Array, targets: Array) -> Array:
@@ -76,6 +86,13 @@ def subtract_gram(system: Array, block: Array) -> None:
     n, k = block.shape
     operands = (_MINUS_ONE, *_matrix(block, n, k), _ONE, *_matrix(system, n, n))
     _syrk(b"L", b"N", _int(n), _int(k), *operands)
+
+
+def _subtract_product(target: Array, left: Array, right: Array) -> None:
+    """target <- target - left right'"""
+    (m, n), k = target.shape, left.shape[1]
+    factors = (*_matrix(left, m, k), *_matrix(right, n, k))
+    _gemm(b"N", b"T", _int(m), _int(n), _int(k), _MINUS_ONE, *factors, _ONE, *_matrix(target, m, n))
 
 
 def _divide(side: bytes, transpose: bytes, factor: Array, block: Array) -> None:

@@ -15,7 +15,7 @@ from kelm_models.tuning.folds import Layout
 from tests.models.tables import wavy
 
 PARAMS = {"C": 30.0, "gamma": 0.4, "mix": 0.8, "degree": 3}
-N_ROWS = 203
+N_ROWS = 263
 GROUPS = np.random.default_rng(1).integers(17, size=N_ROWS)
 BOOTSTRAP = np.random.default_rng(2).integers(N_ROWS, size=N_ROWS)
 
