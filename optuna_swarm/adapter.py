@@ -21,7 +21,7 @@ from optuna_swarm.results import UNROUNDED_KEY
 from optuna_swarm.space import make_axis, to_param
 from optuna_swarm.tracker import Settings, Tracker
 
-Variant: TypeAlias = Literal["published", "unbiased"]
+Variant: TypeAlias = Literal["published", "unbiased", "guided"]
 
 
 class SamplerOptions(TypedDict, total=False):
@@ -45,10 +45,11 @@ class SwarmSampler(BaseSampler):
             sized from the number of parameters and trials.
         seed: Without it, a seed is drawn once and stored in the study.
         variant: ``"published"`` follows the source, which favours optima near zero.
-            ``"unbiased"`` removes that bias and does not repeat a point.
+            ``"unbiased"`` removes that bias and does not repeat a point. ``"guided"`` also
+            draws many candidates for each trial, and lets a surrogate pick one.
     """
 
-    variants: ClassVar[tuple[str, ...]] = ("published", "unbiased")
+    variants: ClassVar[tuple[str, ...]] = ("published", "unbiased", "guided")
 
     def __init__(
         self,
@@ -57,12 +58,13 @@ class SwarmSampler(BaseSampler):
         n_trials: int | None = None,
         population_size: int | None = None,
         seed: int | None = None,
-        variant: Variant = "unbiased",
+        variant: Variant = "guided",
     ) -> None:
         if variant not in self.variants:
             raise ValueError(f"variant must be one of {self.variants}, got {variant!r}.")
         algorithm = copy.deepcopy(algorithm)
         algorithm.published = variant == "published"
+        algorithm.guided = variant == "guided"
         self._settings = Settings(
             algorithm,
             variant,

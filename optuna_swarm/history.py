@@ -9,17 +9,24 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial
 
 from optuna_swarm.algorithms.base import Algorithm, Array
+from optuna_swarm.guide.archive import Result
 from optuna_swarm.plan import Cycle, Plan
 from optuna_swarm.randomness import stream
 from optuna_swarm.results import score_of, unrounded_of, values_of
 from optuna_swarm.search import Search
 from optuna_swarm.space import Space
+
+if TYPE_CHECKING:
+    from optuna_swarm.guide.screen import Screen
 
 
 class History:
@@ -52,11 +59,26 @@ class History:
                 self.search.open_cycle(cycle, self._stand_ins(cycle, plan.seed))
             self.search.enter(cycle, self._current)
 
+    def ranking(self, candidates: Array) -> NDArray[np.intp]:
+        """Candidates from most to least promising, by the results applied so far."""
+        return self._screen.ranking(candidates, self.search.archive)
+
+    @cached_property
+    def _screen(self) -> Screen:
+        # Imported late, since SciPy's optimisers take longer to load than all of Optuna.
+        from optuna_swarm.guide.screen import Screen
+
+        return Screen(self._space)
+
     def _apply(self, trial: FrozenTrial, plan: Plan) -> None:
         if trial.params and (cycle := plan.cycle_of(trial.number)):
-            point = self._space.encode(values_of(trial), unrounded_of(trial))
-            _, slot = cycle.locate(trial.number)
-            self.search.observe(slot, point, score_of(trial, self._direction))
+            values, score = values_of(trial), score_of(trial, self._direction)
+            point, unrounded = self._space.encode(values, {}), unrounded_of(trial)
+            if self.search.algorithm.guided:
+                self.search.archive.add(Result(score, trial.number, point))
+            if unrounded:
+                point = self._space.encode(values, unrounded)
+            self.search.observe(cycle.locate(trial.number)[1], point, score)
 
     def _stand_ins(self, cycle: Cycle, seed: int) -> Array:
         columns = []

@@ -8,15 +8,17 @@ from functools import partial
 import numpy as np
 
 from optuna_swarm.algorithms.base import Algorithm, Array, Draws
+from optuna_swarm.candidates import draw_candidates
+from optuna_swarm.history import History
 from optuna_swarm.plan import Plan
 from optuna_swarm.randomness import stream
 from optuna_swarm.repeats import untried_near
 from optuna_swarm.space import Axis, Space, Values
 from optuna_swarm.survey import Survey
 
-_REDRAWS = 3
-_CHOICE_NOISE = 0.5
-_CHOICE_MUTATIONS = 0.5
+_SCREENED = 200
+# How many candidates are tried in turn before a repeat is moved by other means.
+_SHORTLIST = 8
 # Far below what an objective can tell apart, far above rounding.
 _RACE_JITTER = 1e-9
 
@@ -52,45 +54,24 @@ def propose_random(number: int, plan: Plan, algorithm: Algorithm, survey: Survey
     return Proposal(values)
 
 
-def propose_move(
-    number: int, slot: int, plan: Plan, algorithm: Algorithm, survey: Survey
-) -> Proposal:
-    space, rng = survey.space, stream(plan.seed, "move", number)
+def propose_move(number: int, slot: int, plan: Plan, history: History, survey: Survey) -> Proposal:
+    algorithm, space = history.search.algorithm, survey.space
+    rng = stream(plan.seed, "move", number)
     shared = partial(stream, plan.seed, "generation", plan.generation(number))
-    draws = Draws(space.box, 1, rng, shared)
-    for _ in range(_REDRAWS):
-        point = space.box.clip(_checked(algorithm.propose(slot, draws), draws))[0]
-        values = _decode(point, survey, rng)
+    draws = Draws(space.box, _SCREENED if algorithm.guided else _SHORTLIST, rng, shared)
+    points = draw_candidates(algorithm, slot, draws, survey)
+    if algorithm.guided:
+        points = points[history.ranking(space.rounded(points))[:_SHORTLIST]]
+    for point in points:
+        values = space.decode(point)
         if algorithm.published or not survey.is_tried(values):
             break
     else:
-        values = untried_near(values, survey, rng)
+        point = points[0]
+        values = untried_near(space.decode(point), survey, rng)
     if survey.is_racing(number):
         values = _jittered(values, space, stream(plan.seed, "race", number))
     return Proposal(values, _unrounded(point, values, space))
-
-
-def _checked(points: Array, draws: Draws) -> Array:
-    if np.shape(points) != draws.shape or np.isnan(points).any():
-        raise ValueError(f"propose() must return shape {draws.shape} without NaN, got {points!r}.")
-    return points
-
-
-def _decode(point: Array, survey: Survey, rng: np.random.Generator) -> Values:
-    """The rules only mix the choices that members hold, so now and then try a rare one."""
-    space = survey.space
-    if not space.choices:
-        return space.decode(point)
-    point = point.copy()
-    for name in space.choices:
-        weights = point[space.columns[name]]
-        noise = rng.random(len(weights))
-        if rng.random() * len(space.axes) < _CHOICE_MUTATIONS:
-            favourite = np.argmax(weights + noise)
-            weights[:] = [-survey.choice_counts[name, index] for index in range(len(weights))]
-            weights[favourite] = -np.inf
-        weights += _CHOICE_NOISE * noise
-    return space.decode(point)
 
 
 def _jittered(values: Values, space: Space, rng: np.random.Generator) -> Values:

@@ -5,6 +5,7 @@ from typing import Unpack
 
 from optuna_swarm.adapter import SamplerOptions, SwarmSampler
 from optuna_swarm.algorithms.acode import AdaptiveEvolution
+from optuna_swarm.algorithms.base import Algorithm
 from optuna_swarm.algorithms.cultural_woa import CulturalWhales
 from optuna_swarm.algorithms.dbo import DungBeetles
 from optuna_swarm.algorithms.de import DifferentialEvolution
@@ -122,7 +123,17 @@ class ACODESampler(SwarmSampler):
         super().__init__(algorithm, **options)
 
 
-class PSOSampler(SwarmSampler):
+class _Baseline(SwarmSampler):
+    """A yardstick for the other methods, so it has no guided variant."""
+
+    variants = ("published", "unbiased")
+
+    def __init__(self, algorithm: Algorithm, **options: Unpack[SamplerOptions]) -> None:
+        options.setdefault("variant", "unbiased")
+        super().__init__(algorithm, **options)
+
+
+class PSOSampler(_Baseline):
     """Particle swarm optimisation, a baseline.
 
     Args:
@@ -145,7 +156,7 @@ class PSOSampler(SwarmSampler):
         super().__init__(algorithm, **options)
 
 
-class GWOSampler(SwarmSampler):
+class GWOSampler(_Baseline):
     """The grey wolf optimiser, a baseline."""
 
     def __init__(self, **options: Unpack[SamplerOptions]) -> None:
@@ -153,7 +164,7 @@ class GWOSampler(SwarmSampler):
         super().__init__(algorithm, **options)
 
 
-class GASampler(SwarmSampler):
+class GASampler(_Baseline):
     """A real-coded genetic algorithm, a baseline.
 
     Args:
@@ -172,7 +183,7 @@ class GASampler(SwarmSampler):
         super().__init__(algorithm, **options)
 
 
-class DESampler(SwarmSampler):
+class DESampler(_Baseline):
     """Differential evolution (rand/1/bin), a baseline.
 
     Args:

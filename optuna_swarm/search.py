@@ -7,6 +7,7 @@ import copy
 import numpy as np
 
 from optuna_swarm.algorithms.base import UNEVALUATED, Algorithm, Array, Group, Score
+from optuna_swarm.guide.archive import Archive
 from optuna_swarm.plan import Cycle
 
 
@@ -15,6 +16,7 @@ class Search:
 
     Attributes:
         algorithm: Ready to propose whenever ``moving`` is true.
+        archive: What the surrogate learns from, across all cycles.
         moving: False while a cycle is still gathering its population.
     """
 
@@ -23,6 +25,7 @@ class Search:
 
     def __init__(self, algorithm: Algorithm) -> None:
         self.algorithm = copy.deepcopy(algorithm)
+        self.archive = Archive()
         self.moving = False
 
     def open_cycle(self, cycle: Cycle, stand_ins: Array) -> None:

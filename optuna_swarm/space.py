@@ -56,6 +56,13 @@ class NumberAxis:
             return self.nth(round((value - low) / self.step))
         return min(max(value, low), high)
 
+    def rounded(self, coordinates: Array) -> Array:
+        """The coordinates of the values that a stepped parameter would take."""
+        low, step, log = self.distribution.low, self.step or 1, self.distribution.log
+        steps = np.rint(((10.0**coordinates if log else coordinates) - low) / step)
+        values = low + steps.clip(0, self.size - 1) * step
+        return np.log10(values) if log else values
+
     def nth(self, index: int) -> float:
         value = self.distribution.low + max(index, 0) * (self.step or 0)
         return min(value, self.distribution.high)
@@ -125,9 +132,14 @@ class Space:
         edges = pairwise(accumulate(widths, initial=0))
         self.columns = {name: slice(*edge) for name, edge in zip(self.axes, edges, strict=True)}
         self.choices = [name for name, axis in self.axes.items() if isinstance(axis, ChoiceAxis)]
-        self.stepped = [
-            name for name, axis in self.axes.items() if isinstance(axis, NumberAxis) and axis.step
-        ]
+        self.stepped = {
+            name: axis
+            for name, axis in self.axes.items()
+            if isinstance(axis, NumberAxis) and axis.step
+        }
+        # For each coordinate: its parameter's index, and 1 if that is a choice.
+        self.owners = np.repeat(np.arange(len(widths)), widths)
+        self.is_choice = np.repeat([float(name in self.choices) for name in self.axes], widths)
         self.size = math.prod(float(axis.size) for axis in self.axes.values())
         self.box = Box(
             np.repeat([float(axis.low) for axis in self.axes.values()], widths),
@@ -145,6 +157,12 @@ class Space:
             else:
                 coordinates += axis.encode(values[name])
         return np.array(coordinates, dtype=float)
+
+    def rounded(self, points: Array) -> Array:
+        points = points.copy()
+        for name, axis in self.stepped.items():
+            points[:, self.columns[name]] = axis.rounded(points[:, self.columns[name]])
+        return points
 
     def decode(self, point: Array) -> Values:
         coordinates = point.tolist()

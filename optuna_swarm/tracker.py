@@ -106,7 +106,7 @@ class Tracker:
                 algorithm = self._history.search.algorithm
                 # A trial that asks for its parameters late may meet another cycle's population.
                 slot = cycle.locate(number)[1] % algorithm.slots(len(algorithm.members))
-                return propose_move(number, slot, plan, algorithm, survey)
+                return propose_move(number, slot, plan, self._history, survey)
         return propose_random(number, plan, algorithm, survey)
 
     def _read_trials(self, study: Study, number: int) -> None:

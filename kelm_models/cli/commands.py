@@ -28,8 +28,8 @@ class SearchOptions:
     "An RBF kernel, or a hybrid of RBF and polynomial."
     sampler: str = "dbo"
     "dbo, ngo, woa, cwoa, acode; the baselines pso, gwo, ga, de; or Optuna's tpe, cmaes, random."
-    variant: Literal["published", "unbiased"] | None = None
-    "The source's rules, or those without its pull towards zero (the default)."
+    variant: Literal["published", "unbiased", "guided"] | None = None
+    "The source's rules; those without its pull towards zero; or, by default, with a surrogate."
     trials: Annotated[int, Parameter(validator=validators.Number(gte=1))] = 300
     "How many trials the run is to hold in all. Raise it to search on."
     patience: int | None = None

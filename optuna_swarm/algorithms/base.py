@@ -17,6 +17,8 @@ Array: TypeAlias = NDArray[np.float64]
 Score: TypeAlias = tuple[float, ...]
 UNEVALUATED: Score = (math.inf,)
 
+_GUIDED_SIZE_FACTOR = 0.85
+
 
 @dataclass(frozen=True)
 class Box:
@@ -102,7 +104,7 @@ class Draws:
         """Uniform points of the box."""
         return self.box.low + self.box.width * self.vector()
 
-    def mask(self, probability: float) -> NDArray[np.bool_]:
+    def mask(self, probability: float | Array) -> NDArray[np.bool_]:
         """Choose each coordinate with the given probability, and one for certain."""
         chosen = self.vector() < probability
         chosen[np.arange(self.count), self.rng.integers(self.shape[1], size=self.count)] = True
@@ -124,6 +126,7 @@ class Algorithm(ABC):
 
     Attributes:
         published: Whether to follow the source, including its pull towards the origin.
+        guided: Whether a surrogate picks among many candidates.
         members: The population as it stands.
         previous: The population at the start of this iteration.
         leader: The best point that the population held at the start of any iteration.
@@ -134,11 +137,13 @@ class Algorithm(ABC):
     # Methods that only recombine their members collapse unless there are more of them.
     size_factor: ClassVar[float] = 0.55
     published: bool = False
+    guided: bool = False
     latin_hypercube: bool = False
 
     def default_size(self, dimensions: int, budget: int) -> int:
         """The population that suits a cycle of ``budget`` trials."""
-        return round(self.size_factor * math.sqrt(budget) * (dimensions / 10) ** 0.1)
+        factor = _GUIDED_SIZE_FACTOR if self.guided else self.size_factor
+        return round(factor * math.sqrt(budget) * (dimensions / 10) ** 0.1)
 
     def slots(self, size: int) -> int:
         """How many trials one iteration takes with ``size`` members."""

@@ -1,0 +1,1 @@
+"""How many trials each sampler needs, on synthetic functions and on real tuning tasks."""

@@ -1,0 +1,1 @@
+"""The surrogate that picks one of the candidates that a method draws."""
