@@ -10,8 +10,8 @@ from optuna_swarm.survey import Survey
 _CHOICE_NOISE = 0.5
 _CHOICE_MUTATIONS = 0.5
 # Powers of ten: a guided step's length against the rule's, and a disturbance against the range.
-_STRETCH = (-0.5, 0.8)
-_DISTURBANCE = (-2.5, -0.3)
+_STRETCH = (-1.0, 0.6)
+_DISTURBANCE = (-2.7, -0.3)
 _DISTURBED_SHARE = 0.7
 
 
@@ -34,7 +34,11 @@ def _spread(points: Array, start: Array, draws: Draws) -> Array:
     stretched = start + (points - start) * 10 ** draws.rng.uniform(*_STRETCH, column)
     disturbed = draws.mask(draws.scalar() ** 3) & (draws.scalar() < _DISTURBED_SHARE)
     reach = draws.box.width * 10 ** draws.rng.uniform(*_DISTURBANCE, column)
-    return stretched + disturbed * reach * draws.rng.standard_normal(draws.shape)
+    varied = stretched + disturbed * reach * draws.rng.standard_normal(draws.shape)
+    # Long steps would pile up on the bounds, so half of those that overshoot stop short of them.
+    clipped = draws.box.clip(varied)
+    short = start + (clipped - start) * draws.vector()
+    return np.where((clipped != varied) & (draws.scalar() < 0.5), short, varied)
 
 
 def _with_choices(points: Array, survey: Survey, rng: np.random.Generator) -> Array:

@@ -75,7 +75,7 @@ class History:
             values, score = values_of(trial), score_of(trial, self._direction)
             point, unrounded = self._space.encode(values, {}), unrounded_of(trial)
             if self.search.algorithm.guided:
-                self.search.archive.add(Result(score, trial.number, point))
+                self.search.archive.add(Result(score, trial.number, point, trial.constraints))
             if unrounded:
                 point = self._space.encode(values, unrounded)
             self.search.observe(cycle.locate(trial.number)[1], point, score)

@@ -13,7 +13,7 @@ from optuna_swarm.history import History
 from optuna_swarm.plan import Plan
 from optuna_swarm.randomness import stream
 from optuna_swarm.repeats import untried_near
-from optuna_swarm.space import Axis, Space, Values
+from optuna_swarm.space import Axis, NumberAxis, Space, Values
 from optuna_swarm.survey import Survey
 
 _SCREENED = 200
@@ -76,10 +76,14 @@ def propose_move(number: int, slot: int, plan: Plan, history: History, survey: S
 
 def _jittered(values: Values, space: Space, rng: np.random.Generator) -> Values:
     """Two workers can reach one point, say a corner, before either has stored it."""
-    return {
-        name: axis.near(values[name], _RACE_JITTER, rng) if axis.size == np.inf else values[name]
-        for name, axis in space.axes.items()
-    }
+    jittered = dict(values)
+    for name, axis in space.axes.items():
+        if isinstance(axis, NumberAxis) and not axis.step:
+            fraction = axis.fraction(values[name])
+            jittered[name] = axis.at(
+                fraction + np.copysign(_RACE_JITTER, 0.5 - fraction) * rng.random()
+            )
+    return jittered
 
 
 def _unrounded(point: Array, values: Values, space: Space) -> dict[str, list[float]]:

@@ -74,9 +74,8 @@ class NumberAxis:
         return (self._coordinate(value) - self.low) / (self.high - self.low)
 
     def near(self, value: float, reach: float, rng: np.random.Generator) -> float:
-        """A random value about ``reach`` of the range away, reflected at the ends."""
-        fraction = self.fraction(value) + max(reach, 1 / self.size) * rng.standard_normal()
-        return self.at(1 - abs(1 - abs(fraction) % 2))
+        """A random value about ``reach`` of the range away."""
+        return self.at(self.fraction(value) + max(reach, 1 / self.size) * rng.standard_normal())
 
 
 class ChoiceAxis:

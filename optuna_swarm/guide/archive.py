@@ -21,6 +21,7 @@ class Result(NamedTuple):
     score: Score
     number: int
     point: Array
+    constraints: dict[str, float]
 
 
 class Archive:

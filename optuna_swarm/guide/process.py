@@ -7,27 +7,28 @@ from scipy.special import ndtr
 
 from optuna_swarm.algorithms.base import Array
 from optuna_swarm.guide.covariance import full_quadratic, inverse_factor, matern
-from optuna_swarm.guide.shape import Shape, warped
+from optuna_swarm.guide.shape import Shape
 
 # Below this many deviations the usual formula cancels, and its Gaussian tail takes over.
 _TAIL = -6.0
 
 
 class Process:
-    def __init__(self, shape: Shape, points: Array, values: Array) -> None:
+    """Its prior mean is zero. ``targets`` may have several columns, which share the shape."""
+
+    def __init__(self, shape: Shape, points: Array, targets: Array) -> None:
         self._shape = shape
         self._inputs = shape.frame.inputs(points)
         self._features = self._trend_features(self._inputs)
-        targets, _ = warped(values, shape.warp)
         self._inverse = inverse_factor(self._covariance(self._inputs, self._features), shape.noise)
         white = self._inverse @ targets
-        self._scale = np.sqrt(np.mean(white**2))
+        self._scale = np.sqrt(np.mean(white**2, axis=0))
         self._alpha = self._inverse.T @ white
         # The best fitted value: under noise, the best observed one is partly luck.
         self._lowest = (targets - shape.noise * self._alpha).min()
 
     def predict(self, points: Array) -> tuple[Array, Array]:
-        """The mean and standard deviation of the warped value."""
+        """The mean and standard deviation of the target."""
         inputs = self._shape.frame.inputs(points)
         features = self._trend_features(inputs)
         covariance = self._covariance(inputs, features)
@@ -36,10 +37,12 @@ class Process:
             1 + (features**2).sum(axis=1) + self._shape.quadratic * (inputs**2).mean(axis=1) ** 2
         )
         variance = np.maximum(prior - np.einsum("ij,ij->i", explained, explained), 1e-18)
-        return covariance @ self._alpha, self._scale * np.sqrt(variance)
+        return covariance @ self._alpha, np.multiply.outer(np.sqrt(variance), self._scale)
 
-    def log_expected_improvement(self, points: Array) -> Array:
+    def log_expected_improvement(self, points: Array, curiosity: Array | float = 1.0) -> Array:
+        """``curiosity`` scales how much the uncertainty at each point counts."""
         mean, deviation = self.predict(points)
+        deviation = deviation * curiosity
         z = (self._lowest - mean) / deviation
         near = np.maximum(z, _TAIL)
         improvement = near * ndtr(near) + np.exp(-(near**2) / 2) / np.sqrt(2 * np.pi)

@@ -13,12 +13,14 @@ from threadpoolctl import ThreadpoolController
 
 from optuna_swarm.algorithms.base import Array
 from optuna_swarm.guide.archive import Archive, Result
-from optuna_swarm.guide.covariance import Frame, squared_distances
+from optuna_swarm.guide.covariance import Frame
 from optuna_swarm.guide.process import Process
-from optuna_swarm.guide.shape import Shape, fit_shape
+from optuna_swarm.guide.risk import setback_risk
+from optuna_swarm.guide.shape import Shape, fit_shape, warped
 from optuna_swarm.space import Space
 
 _FEWEST_RESULTS = 4
+_CAUTION = 24
 # A choice seen this often, and never with some parameter, is taken to switch that one off.
 _EVIDENCE_OF_A_BRANCH = 3
 
@@ -39,15 +41,16 @@ class Screen:
             return np.arange(len(candidates))
         points, values = _arrays(measured)
         candidates = self._as_evaluated(candidates, points)
-        promise, risk = np.zeros((2, len(candidates)))
+        promise = np.zeros(len(candidates))
         with _one_blas_thread():
+            risk = setback_risk(candidates, measured, archive.setbacks, self._space)
             if _is_informative(archive.snapshot) and _is_informative(measured):
+                # The process never learns where trials fail, and would stay curious for ever.
+                curiosity = (1 - np.minimum(risk, 0.5)) ** _CAUTION
                 with suppress(np.linalg.LinAlgError):
-                    process = Process(self._shape(archive.snapshot), points, values)
-                    promise = process.log_expected_improvement(candidates)
-            if archive.setbacks:
-                setbacks = np.array([result.point for result in archive.setbacks])
-                risk = self._risk(candidates, points, setbacks)
+                    shape = self._shape(archive.snapshot)
+                    process = Process(shape, points, warped(values, shape.warp)[0])
+                    promise = process.log_expected_improvement(candidates, curiosity)
         return np.lexsort([-promise, risk > 0.5])
 
     def _shape(self, snapshot: list[Result]) -> Shape:
@@ -67,13 +70,6 @@ class Screen:
         switches_off = is_known[:, None] & (chosen.T @ ~np.isnan(points) == 0)
         switches_off &= self._space.owners[:, None] != self._space.owners
         return np.where((candidates * self._space.is_choice) @ switches_off > 0, np.nan, candidates)
-
-    def _risk(self, candidates: Array, successes: Array, setbacks: Array) -> Array:
-        """The share of setbacks among nearby trials. Scattered failures mark no region."""
-        known = np.vstack([successes, setbacks])
-        frame = Frame(successes[0], self._space.box.width, self._space.is_choice)
-        nearness = (squared_distances(frame.inputs(candidates), frame.inputs(known)) + 1e-20) ** -3
-        return nearness[:, len(successes) :].sum(axis=1) / nearness.sum(axis=1)
 
 
 def _arrays(results: list[Result]) -> tuple[Array, Array]:

@@ -15,9 +15,11 @@ from optuna_swarm.algorithms.base import Array
 from optuna_swarm.guide.covariance import Frame, full_quadratic, inverse_factor, matern
 
 # From nearly linear to strongly logarithmic.
-_WARPS = (100.0, 1.0, 0.1)
+_WARPS = (100.0, 3.0, 0.3, 0.03, 0.003)
 _LARGEST_GAP = 1e6
 _STEPS = 14
+# Where nothing is known, expect a value this many deviations worse than the archive's mean.
+_PESSIMISM = 2.0
 # In log units: the prior's mean and bounds for the three trends' and the noise's amplitudes...
 _AMPLITUDES = (0.0, -1.0, -1.0, -3.0)
 _AMPLITUDE_BOUNDS = [(-6.0, 6.0)] * 3 + [(-9.0, 2.0)]
@@ -40,12 +42,12 @@ class Shape:
 
 
 def warped(values: Array, warp: float) -> tuple[Array, float]:
-    """log(gap to the best / median gap + warp), centred, and the log of its Jacobian."""
+    """log(gap to the best / median gap + warp) less the prior mean, and the log of its Jacobian."""
     gaps = values / 2 - values.min() / 2  # halved, or the largest floats would overflow
     positive = np.sort(gaps[gaps > 0])
     with np.errstate(over="ignore"):
         logs = np.log(np.minimum(gaps / positive[len(positive) // 2], _LARGEST_GAP) + warp)
-    return logs - logs.mean(), -logs.sum()
+    return logs - logs.mean() - _PESSIMISM * logs.std(), -logs.sum()
 
 
 class Likelihood:
@@ -82,9 +84,7 @@ class Likelihood:
         W = inverse.T @ inverse
         W -= np.outer(alpha, alpha)
         slope *= W
-        by_weight = (
-            (((slope @ scaled) * scaled).sum(axis=0) - slope.sum(axis=1) @ scaled**2) * 2 / 3
-        )
+        by_weight = ((slope @ scaled * scaled).sum(axis=0) - slope.sum(axis=1) @ scaled**2) / 3
         by_amplitude = variances * [*(self._trends @ W.ravel()), np.trace(W)]
 
         offsets = theta - self.prior_mean
@@ -109,7 +109,11 @@ def fit_shape(frame: Frame, points: Array, values: Array) -> Shape:
 
     bounds = [(weight - 5, weight + 4) for weight in start[:d]] + _AMPLITUDE_BOUNDS
     options = {"maxfun": _STEPS, "maxiter": _STEPS, "ftol": 1e-3}
-    minimize(scaled_cost, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+    try:
+        minimize(scaled_cost, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+    except np.linalg.LinAlgError:
+        if not visited:
+            raise
     _, theta, warp = min(visited, key=lambda visit: visit[0])
     bowl, axes, quadratic, noise = np.exp(2 * theta[d:])
     return Shape(frame, np.exp(theta[:d]), bowl, axes, quadratic, noise, warp)

@@ -41,7 +41,7 @@ def test_results_do_not_depend_on_jobs():
     assert_array_equal(one.predict(X), three.predict(X))
 
 
-@pytest.mark.parametrize("sampler", ["dbo", "cwoa", "tpe", "cmaes", "random"])
+@pytest.mark.parametrize("sampler", ["dbo", "cwoa", "de", "tpe", "cmaes", "random"])
 def test_resume_equals_an_unbroken_fit(sampler, tmp_path):
     model = TunedRegressor(sampler=sampler, n_trials=45, storage=f"sqlite:///{tmp_path}/s.db")
     for stop in (8, 24):

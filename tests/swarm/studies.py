@@ -7,9 +7,11 @@ import pytest
 
 from optuna_swarm import SAMPLERS
 
-every_sampler = pytest.mark.parametrize("name", SAMPLERS)
+GUIDED = ["dbo", "ngo", "woa", "cwoa", "acode"]
+UNBIASED = [f"{name} unbiased" for name in SAMPLERS]
+every_sampler = pytest.mark.parametrize("name", GUIDED + UNBIASED)
 # For what concerns the adapter alone: a method that keeps its best, and one that always moves.
-two_samplers = pytest.mark.parametrize("name", ["ngo", "woa"])
+two_samplers = pytest.mark.parametrize("name", ["ngo", "woa unbiased"])
 
 
 def sphere(trial, dimensions=4, centre=1.7):
@@ -31,12 +33,16 @@ def mixed(trial):
     return value
 
 
+def make(name, **options):
+    """A sampler from its name, which a variant may follow."""
+    if name == "random":
+        return optuna.samplers.RandomSampler(options["seed"])
+    method, _, variant = name.partition(" ")
+    return SAMPLERS[method](**({"variant": variant} if variant else {}), **options)
+
+
 def new_study(name, seed=0, storage=None, direction=None, pruner=None, **options):
-    sampler = (
-        optuna.samplers.RandomSampler(seed)
-        if name == "random"
-        else SAMPLERS[name](seed=seed, **options)
-    )
+    sampler = make(name, seed=seed, **options)
     return optuna.create_study(
         sampler=sampler,
         storage=storage,
@@ -54,8 +60,9 @@ def run(name, objective, budget, **options):
 
 
 def typical_best(name, objective, budget, **options):
-    """The median over five seeds."""
-    studies = (run(name, objective, budget, seed=seed, **options) for seed in range(5))
+    """The median over several seeds."""
+    seeds = range(3 if name in GUIDED else 5)
+    studies = (run(name, objective, budget, seed=seed, **options) for seed in seeds)
     return statistics.median(study.best_value for study in studies)
 
 

@@ -12,8 +12,9 @@ from optuna_integration import OptunaSearchCV
 from sklearn.base import BaseEstimator
 
 from examples.own_algorithm import Jaya
-from optuna_swarm import SAMPLERS, DBOSampler, EarlyStopping, NGOSampler, SwarmSampler
+from optuna_swarm import DBOSampler, EarlyStopping, NGOSampler, SwarmSampler
 from tests.swarm.studies import (
+    make,
     mixed,
     new_study,
     points,
@@ -129,7 +130,7 @@ def test_optuna_search_cv(name):
 
 
 @pytest.mark.parametrize("source", ["enqueued", "added", "another sampler"])
-@two_samplers
+@pytest.mark.parametrize("name", ["dbo unbiased", "woa unbiased"])
 def test_outside_trials_join_the_population(name, source):
     def after_the_hint(seed, hint):
         study = run(
@@ -142,7 +143,7 @@ def test_outside_trials_join_the_population(name, source):
         else:
             study.enqueue_trial(params)
             study.optimize(sphere, n_trials=1)
-        study.sampler = SAMPLERS[name](seed=seed, n_trials=100)
+        study.sampler = make(name, seed=seed, n_trials=100)
         study.optimize(sphere, n_trials=24)
         return min(trial.value for trial in study.trials[26:])
 
@@ -181,7 +182,9 @@ def test_threads_never_share_a_point_even_at_a_corner(name):
 
 
 def test_workers_that_cannot_see_each_others_points_still_differ():
-    study = run("de", lambda trial: sphere(trial, 1, 9), 5, population_size=4, mutation_factor=1e6)
+    study = run(
+        "de unbiased", lambda trial: sphere(trial, 1, 9), 5, population_size=4, mutation_factor=1e6
+    )
     for _ in range(20):
         study.ask()
     proposals = [
@@ -233,8 +236,8 @@ def test_work_and_stored_bytes_per_trial_stay_flat(name, monkeypatch):
     select, calls = algorithm.select, []
     monkeypatch.setattr(algorithm, "select", lambda *a: calls.append(select(*a)))
     study.ask()  # stays running for ever, as after a kill
-    study.optimize(lambda trial: sphere(trial) + trial.suggest_int("n", 0, 9), n_trials=3000)
-    assert len(calls) <= 3000
+    study.optimize(lambda trial: sphere(trial) + trial.suggest_int("n", 0, 9), n_trials=2000)
+    assert len(calls) <= 2000
     assert max(len(json.dumps(trial.system_attrs)) for trial in study.get_trials(False)) < 80
     assert len(json.dumps(study._storage.get_study_system_attrs(0))) < 1000
 

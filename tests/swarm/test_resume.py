@@ -15,7 +15,18 @@ from optuna.trial import TrialState
 
 from optuna_swarm import SAMPLERS, BatchedSQLiteStorage, DBOSampler
 from tests.environment import ROOT
-from tests.swarm.studies import every_sampler, mixed, new_study, record, run, sphere, two_samplers
+from tests.swarm.studies import (
+    GUIDED,
+    UNBIASED,
+    every_sampler,
+    make,
+    mixed,
+    new_study,
+    record,
+    run,
+    sphere,
+    two_samplers,
+)
 
 NGO_EXTRAS = {"latin_hypercube": True, "perturbation": True, "shrinking": True}
 
@@ -23,7 +34,7 @@ NGO_EXTRAS = {"latin_hypercube": True, "perturbation": True, "shrinking": True}
 @pytest.mark.parametrize(
     ("name", "options"),
     [
-        *((name, {"n_trials": 50}) for name in SAMPLERS),
+        *((name, {"n_trials": 50}) for name in GUIDED + UNBIASED),
         *((name, {"variant": "published", "population_size": 5}) for name in SAMPLERS),
         ("ngo", {"n_trials": 70, "population_size": 4, **NGO_EXTRAS}),
         ("acode", {"restart_after": 2}),
@@ -32,7 +43,7 @@ NGO_EXTRAS = {"latin_hypercube": True, "perturbation": True, "shrinking": True}
 def test_a_new_sampler_for_every_trial(name, options):
     study = new_study(name, **options)
     for _ in range(125):
-        study.sampler = SAMPLERS[name](seed=0, **options)
+        study.sampler = make(name, seed=0, **options)
         study.optimize(mixed, n_trials=1)
     assert record(study) == record(run(name, mixed, 125, **options))
 
@@ -64,7 +75,7 @@ def test_copies_go_on_alike(name, tmp_path):
         optuna.create_study(storage=storage).optimize(sphere, n_trials=3)
         optuna.copy_study(from_study_name="s", from_storage=study._storage, to_storage=storage)
     with BatchedSQLiteStorage(tmp_path / "s.db") as storage:
-        copied = optuna.load_study(study_name="s", storage=storage, sampler=SAMPLERS[name]())
+        copied = optuna.load_study(study_name="s", storage=storage, sampler=make(name))
         copies = [pickle.loads(pickle.dumps(study)), copy.deepcopy(study), copied]
         for each in (study, *copies):
             each.optimize(mixed, n_trials=30)
@@ -73,7 +84,7 @@ def test_copies_go_on_alike(name, tmp_path):
 
 @two_samplers
 def test_one_sampler_serves_several_studies(name):
-    sampler, storage = SAMPLERS[name](seed=0), optuna.storages.InMemoryStorage()
+    sampler, storage = make(name, seed=0), optuna.storages.InMemoryStorage()
     studies = [
         optuna.create_study(sampler=sampler, study_name="s", storage=storage),
         optuna.create_study(sampler=sampler, study_name="t", storage=storage),
@@ -135,7 +146,7 @@ actions = st.tuples(
 
 @settings(max_examples=80)
 @given(
-    st.sampled_from(list(SAMPLERS)),
+    st.sampled_from(GUIDED + UNBIASED),
     st.sampled_from([None, 9, 30]),
     st.lists(distributions, min_size=1, max_size=4),
     st.lists(actions, min_size=60, max_size=120),
@@ -147,7 +158,7 @@ def test_any_order_of_events_gives_valid_trials_with_or_without_resume(name, bud
         study, pending = new_study(name, n_trials=budget), []
         for action, pick in script:
             if resuming:
-                study.sampler = SAMPLERS[name](seed=0, n_trials=budget)
+                study.sampler = make(name, seed=0, n_trials=budget)
             if action.startswith("ask"):
                 names = list(space)[pick % len(space) :] if action == "ask part" else space
                 pending.append(study.ask({name: space[name] for name in names}))

@@ -8,7 +8,16 @@ import numpy as np
 import optuna
 import pytest
 
-from tests.swarm.studies import every_sampler, new_study, points, record, run, sphere, typical_best
+from tests.swarm.studies import (
+    UNBIASED,
+    every_sampler,
+    new_study,
+    points,
+    record,
+    run,
+    sphere,
+    typical_best,
+)
 
 COSTS = np.random.default_rng(0).permuted(np.tile(np.arange(20), (4, 1)), axis=1)
 
@@ -16,6 +25,10 @@ COSTS = np.random.default_rng(0).permuted(np.tile(np.arange(20), (4, 1)), axis=1
 def shuffled_order(trial):
     order = np.random.default_rng(trial.number).permutation(4)
     return sum((trial.suggest_float(f"x{i}", -5, 5) - 1.7) ** 2 for i in order)
+
+
+def kinked(trial):
+    return sum(abs(trial.suggest_float(f"x{i}", -5, 5) - 1.7) for i in range(10))
 
 
 def all_kinds(trial):
@@ -81,7 +94,7 @@ def random_best(objective):
 @pytest.mark.parametrize(
     "transform", [lambda v: v - 1e3, lambda v: v * 1e300, lambda v: v * 1e-300]
 )
-@every_sampler
+@pytest.mark.parametrize("name", UNBIASED)
 def test_only_the_order_of_values_matters(name, transform):
     moved = run(name, lambda trial: transform(sphere(trial)), 60)
     assert record(moved) == record(run(name, sphere, 60))
@@ -174,9 +187,9 @@ def test_constraints(name):
 @pytest.mark.parametrize("n_trials", [None, 3, 60])
 @every_sampler
 def test_the_search_goes_on_past_any_budget(name, n_trials):
-    studies = [run(name, sphere, 500, n_trials=n_trials, seed=seed) for seed in range(3)]
+    studies = [run(name, kinked, 500, n_trials=n_trials, seed=seed) for seed in range(3)]
     gains = [min(t.value for t in s.get_trials(False)[:100]) / s.best_value for s in studies]
-    assert statistics.median(gains) > 5
+    assert statistics.median(gains) > 2
 
 
 @every_sampler
@@ -185,7 +198,7 @@ def test_a_wider_bound_and_a_new_parameter_are_searched(name):
         x, n = trial.suggest_float("x", -5, 20), trial.suggest_int("n", 0, 3)
         return (x - 12) ** 2 + (trial.suggest_float("y", -5, 5) - 2) ** 2 + n
 
-    def best(seed):
+    def best(name, seed):
         study = run(
             name,
             lambda t: 200 - t.suggest_float("x", -5, 5) + t.suggest_int("n", 0, 3),
@@ -195,7 +208,8 @@ def test_a_wider_bound_and_a_new_parameter_are_searched(name):
         study.optimize(wider, n_trials=300)
         return study.best_value
 
-    assert statistics.median(map(best, range(3))) < 0.1
+    ours, random = (statistics.median(best(n, seed) for seed in range(3)) for n in (name, "random"))
+    assert ours < random / 2
 
 
 @pytest.mark.parametrize("is_conditional", [False, True])

@@ -1,0 +1,143 @@
+import math
+
+import numpy as np
+import optuna
+import pytest
+from numpy.testing import assert_allclose
+from scipy import integrate, optimize, stats
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import Matern
+
+from optuna_swarm import SAMPLERS, Algorithm, SwarmSampler
+from optuna_swarm.guide.archive import Archive, Result
+from optuna_swarm.guide.covariance import Frame
+from optuna_swarm.guide.process import Process
+from optuna_swarm.guide.shape import Likelihood, Shape, fit_shape, warped
+from tests.swarm.studies import GUIDED, points, run, sphere, two_samplers, typical_best
+
+guided = pytest.mark.parametrize("name", GUIDED)
+
+
+def sample(function, n=40, d=3):
+    X = np.random.default_rng(0).uniform(-1, 1, (n, d))
+    X = X[np.argsort(function(X))]
+    return Frame.around(X, np.full(d, 2.0), np.zeros(d)), X, function(X)
+
+
+def ripple(X):
+    return np.sin(4 * X[:, 0]) + X[:, 1] ** 2
+
+
+def test_the_process_equals_scikit_learns():
+    frame, X, y = sample(ripple)
+    weights, new = np.array([2.0, 1.0, 0.5]), X[:5] + 0.1
+    kernel = Matern(np.sqrt(5) / weights, nu=2.5)
+    targets, _ = warped(y, 3.0)
+    process = Process(Shape(frame, weights, 0, 0, 0, 0.01, 3.0), X, targets)
+    oracle = GaussianProcessRegressor(kernel, alpha=0.01, optimizer=None)
+    mean, deviation = oracle.fit(frame.inputs(X), targets).predict(
+        frame.inputs(new), return_std=True
+    )
+    deviation *= np.sqrt(targets @ oracle.alpha_ / len(y))
+    assert_allclose(process.predict(new), (mean, deviation), rtol=1e-6)
+
+    lowest = oracle.predict(frame.inputs(X)).min()
+    improvements = [
+        integrate.quad(stats.norm(m, s).cdf, lowest - 20 * s, lowest, epsabs=0)[0]
+        for m, s in zip(mean, deviation, strict=True)
+    ]
+    assert_allclose(
+        np.exp(process.log_expected_improvement(new)), improvements, rtol=1e-4, atol=1e-10
+    )
+
+
+def test_the_likelihoods_gradient_equals_finite_differences():
+    likelihood = Likelihood(*sample(ripple))
+    theta = likelihood.prior_mean + np.linspace(-0.4, 0.4, 7)
+    numeric = optimize.approx_fprime(theta, lambda t: likelihood(t)[0], 1e-6)
+    assert_allclose(likelihood(theta)[1], numeric, atol=1e-3)
+
+
+def test_an_irrelevant_parameter_gets_the_lowest_weight():
+    shape = fit_shape(*sample(lambda X: np.sin(4 * X[:, 0]) * np.cos(3 * X[:, 2]), n=80))
+    assert shape.weights[1] < min(shape.weights[[0, 2]]) / 3
+
+
+def test_the_archive_stays_small_and_keeps_kinds_apart():
+    archive, rng = Archive(), np.random.default_rng(0)
+    scores = (
+        [(2, v) for v in rng.random(50)]
+        + [(0, v) for v in rng.random(2000)]
+        + [(3,), (0, math.inf)]
+    )
+    for number, score in enumerate(scores):
+        archive.add(Result(score, number, np.zeros(1), {}))
+    kept = [result.score for result in archive.measured()]
+    assert kept[:100] == sorted(scores)[:100]
+    assert len(kept) <= 125 and kept == sorted(kept) and scores[-3] in kept
+    assert [result.number for result in archive.setbacks[-3:]] == [49, 2050, 2051]
+
+
+def test_defaults():
+    variants = [make().variant for make in SAMPLERS.values()]
+    assert variants == ["guided"] * 5 + ["unbiased"] * 4
+    with pytest.raises(ValueError, match="variant must be"):
+        SAMPLERS["pso"](variant="guided")
+
+
+class Uniform(Algorithm):
+    def propose(self, slot, draws):
+        return draws.point()
+
+
+@guided
+def test_guidance_beats_no_guidance_and_a_rule_beats_no_rule(name):
+    ours = typical_best(name, sphere, 100, n_trials=100)
+    assert ours < typical_best(f"{name} unbiased", sphere, 100, n_trials=100) / 10
+    uniform = optuna.create_study(sampler=SwarmSampler(Uniform(), seed=0, n_trials=100))
+    uniform.optimize(sphere, 100)
+    assert ours < uniform.best_value
+
+
+def test_the_five_make_different_moves():
+    moves = [set(points(run(name, sphere, 30, population_size=10))[10:]) for name in GUIDED]
+    assert len(set.union(*moves)) > 90
+
+
+@pytest.mark.parametrize(
+    "transform",
+    [
+        lambda v: v - 1e9,
+        lambda v: (v - 90) * 1.9e306,
+        lambda v: v * 1e-300,
+        lambda v: math.exp(3 * v),
+        lambda v: 1e300 if v > 40 else v,
+    ],
+)
+@guided
+def test_extreme_values(name, transform):
+    assert sphere(run(name, lambda trial: transform(sphere(trial)), 150).best_trial) < 1
+
+
+@two_samplers
+def test_extreme_ranges(name):
+    def objective(trial):
+        huge, tiny = (
+            trial.suggest_float("huge", -1e200, 1e200),
+            trial.suggest_float("tiny", 0, 1e-200),
+        )
+        return (huge / 1e200 - 0.3) ** 2 + (tiny / 1e-200 - 0.3) ** 2
+
+    assert run(name, objective, 150).best_value < 1e-3
+
+
+@guided
+def test_an_optimum_on_the_edge_of_two_constraints(name):
+    def objective(trial):
+        value, x, y = sphere(trial, 2), trial.params["x0"], trial.params["x1"]
+        trial.set_constraint("disc", x * x + y * y - 1)
+        trial.set_constraint("left", 1000 * (x + 0.6))
+        return value
+
+    # The edges meet at (-0.6, 0.8).
+    assert run(name, objective, 150).best_value == pytest.approx(2.3**2 + 0.9**2, abs=0.1)
