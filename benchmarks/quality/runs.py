@@ -49,6 +49,7 @@ class Contestant:
     trials: int
     variant: str | None = None
     knows_budget: bool = False
+    batch: int | None = None
 
     @property
     def label(self):
@@ -75,12 +76,12 @@ def search(contestant, problem, data):
             return foreign.search(contestant.name, problem, contestant.trials)
         objective, results = problem.objective(data), []
 
-        def observed(trial):
-            results.append(objective(trial))
-            return results[-1][0]
-
         study = optuna.create_study(sampler=contestant.sampler(problem.seed))
-        study.optimize(observed, n_trials=contestant.trials)
+        while missing := contestant.trials - len(results):
+            batch = [study.ask() for _ in range(min(contestant.batch or 1, missing))]
+            results += [objective(trial) for trial in batch]
+            for trial, (seen, _) in zip(batch, results[-len(batch) :], strict=True):
+                study.tell(trial, seen)
     return np.array([true for _, true in accumulate(results, partial(min, key=lambda r: r[0]))])
 
 
