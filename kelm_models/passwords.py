@@ -8,7 +8,7 @@ _IN_QUERY = re.compile(r"(?P<before>[?&;]\w*(password|passwd|pwd)=)[^&;\s'\"]*",
 
 
 def hide_passwords(text: str) -> str:
-    return _IN_QUERY.sub(r"\g<before>***", _IN_AUTHORITY.sub(r"\g<before>***", text))
+    return _IN_AUTHORITY.sub(r"\g<before>***", _IN_QUERY.sub(r"\g<before>***", text))
 
 
 def with_escaped_password(url: str) -> str:

@@ -131,7 +131,7 @@ def test_four_commands_share_one_budget(location, sampler, tmp_path, monkeypatch
     "option",
     [
         "--storage postgresql://me:s3c@ret7@127.0.0.1:{port}/db",
-        "--storage postgresql://127.0.0.1:{port}/db?user=me&password=s3cret7",
+        "--storage postgresql://127.0.0.1:{port}/db?user=me&password=s3c@ret7",
         "--storage nosuchdb://me:s3cret7@127.0.0.1/db",
         "--storag=postgresql://me:s3cret7@127.0.0.1/db",
     ],

@@ -112,9 +112,11 @@ def _tune_table(
     from kelm_models.cli.display import progress_bar, show_summary
     from kelm_models.data.problem import Problem
     from kelm_models.runs.tune import tune_problem
+    from kelm_models.tuning.objective import check_size
     from kelm_models.tuning.tuned import TunedRegressor
 
     optuna.logging.set_verbosity(optuna.logging.WARNING)
+    check_size(int(len(table) * (1 - options.test_size)))  # before every cell is parsed
     problem = Problem.of(table, target, drop, options.test_size, options.seed)
     tuner = TunedRegressor(
         options.model,

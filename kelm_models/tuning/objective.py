@@ -116,16 +116,20 @@ def make_objective(
     features, targets = check_X_y(
         X, y, dtype=np.float64, order="C", multi_output=True, y_numeric=True
     )
-    if len(features) > MAX_ROWS:
-        raise ValueError(
-            f"Too many rows: tuning holds the whole kernel matrix and takes up to {MAX_ROWS:,} "
-            f"training rows, got {len(features):,}. Use a sample of them."
-        )
+    check_size(len(features))
     if groups is not None and np.shape(groups) != (len(features),):
         raise ValueError(f"groups needs one label for each of the {len(features)} rows.")
     space = search_space(model, features.shape[1], params or {})
     folds = draw_folds(cv, features, targets, groups, random_state)
     return Objective(space, features, np.asarray(targets, dtype=float), folds)
+
+
+def check_size(n_rows: int) -> None:
+    if n_rows > MAX_ROWS:
+        raise ValueError(
+            f"Too many rows: tuning holds the whole kernel matrix and takes up to {MAX_ROWS:,} "
+            f"training rows, got {n_rows:,}. Use a sample of them."
+        )
 
 
 def _describe(distribution: BaseDistribution) -> str:

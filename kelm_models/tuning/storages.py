@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 from optuna.exceptions import StorageInternalError
 from optuna.storages import BaseStorage, JournalStorage, RDBStorage, get_storage
-from optuna.storages.journal import JournalFileBackend
+from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock
 
 from kelm_models.passwords import hide_passwords, with_escaped_password
 from optuna_swarm import BatchedSQLiteStorage
@@ -52,7 +52,8 @@ def shared_storage(location: str) -> BaseStorage:
             raise ValueError(
                 "The storage must be a database URL, or a journal file ending in .log."
             )
-        return JournalStorage(JournalFileBackend(location))
+        # The default lock is a symbolic link, which Windows reserves for administrators.
+        return JournalStorage(JournalFileBackend(location, JournalFileOpenLock(location)))
     url = with_escaped_password(location)
     # Workers that start together on an empty database collide while creating its tables.
     for _ in range(_CONNECTION_ATTEMPTS):

@@ -266,3 +266,17 @@ def test_early_stopping_counts_across_a_resume(direction, first_leg):
     for n_trials in (first_leg, 100):
         study.optimize(objective, n_trials, callbacks=[EarlyStopping(patience=3, tolerance=0.1)])
     assert len(study.trials) == 6 * 5 + 1
+
+
+def test_a_trial_that_is_missing_from_one_reading_is_picked_up_later(monkeypatch):
+    study, unbroken = (run("de unbiased", sphere, 20) for _ in range(2))
+    pending = [each.ask() for each in (study, unbroken)]
+    with monkeypatch.context() as patch:
+        trials = study.get_trials(deepcopy=False)
+        patch.setattr(study._storage, "get_all_trials", lambda *a, **k: trials[:15] + trials[16:])
+        study.sampler = make("de unbiased")
+        study.sampler.infer_relative_search_space(study, trials[-1])
+    for each, trial in zip((study, unbroken), pending, strict=True):
+        each.tell(trial, 99.0)
+        each.optimize(sphere, n_trials=30)
+    assert record(study) == record(unbroken)
