@@ -1,16 +1,18 @@
 """What a sampler costs per trial, after a resume, and with eight workers."""
 
+import math
 import statistics
 import tempfile
 import time
 from functools import partial
 
 import optuna
-from optuna.samplers import RandomSampler
+from optuna.samplers import RandomSampler, TPESampler
 
 from benchmarks.common import fastest_in_turns, markdown_table, run_chosen, seconds
 from optuna_swarm import SAMPLERS, BatchedSQLiteStorage
 
+FIVE = ("dbo", "ngo", "woa", "cwoa", "acode")
 UNBIASED = {name: partial(make, variant="unbiased") for name, make in SAMPLERS.items()}
 
 
@@ -40,6 +42,27 @@ def in_memory(data):
     )
 
 
+def guided(data):
+    def cpu_ms(study, objective, trial, window):
+        study.optimize(objective, trial - window // 2 - len(study.get_trials(False)))
+        start = time.process_time()
+        study.optimize(objective, window)
+        return 1e3 * (time.process_time() - start) / window
+
+    wide = partial(sphere, dimensions=100)
+    rows = []
+    for name in ("tpe", *FIVE):
+        make = SAMPLERS.get(name, TPESampler)
+        study, wide_study = (optuna.create_study(sampler=make(seed=0)) for _ in range(2))
+        costs = cpu_ms(study, sphere, 300, 100), cpu_ms(wide_study, wide, 300, 50)
+        if name == "tpe":
+            tpe = costs
+        growth = "-" if name == "tpe" else cpu_ms(study, sphere, 10_000, 200) / costs[0]
+        rows.append([name, costs[0], costs[0] / tpe[0], growth, costs[1] / tpe[1]])
+    header = ["Sampler", "CPU ms", "Ours / TPE", "Trial 10,000 / 300", "Ours / TPE, 100 parameters"]
+    return markdown_table(header, rows)
+
+
 def on_sqlite(data):
     def with_integers(trial):
         return sphere(trial, 8) + trial.suggest_int("n", 1, 50) + trial.suggest_int("m", 1, 9)
@@ -49,63 +72,73 @@ def on_sqlite(data):
         with tempfile.TemporaryDirectory() as folder:
             studies = [
                 optuna.create_study(sampler=make(seed=0), storage=f"sqlite:///{folder}/{index}.db")
-                for index, make in enumerate((RandomSampler, UNBIASED["dbo"]))
+                for index, make in enumerate((RandomSampler, UNBIASED["dbo"], SAMPLERS["dbo"]))
             ]
-            random, ours = cost_at(studies, 150, objective)
-        rows.append([label, random, ours, ours / random])
-    return markdown_table(["Parameters", "Random, ms", "dbo, ms", "Ours / random"], rows)
+            random, unbiased, screened = cost_at(studies, 150, objective)
+        rows.append([label, random, unbiased / random, screened / random])
+    return markdown_table(
+        ["Parameters", "Random, ms", "Unbiased / random", "Guided / random"], rows
+    )
 
 
 def reopening(data):
     def load(url, make):
         return optuna.load_study(study_name=None, storage=url, sampler=make())
 
-    rows = []
-    for name in ("dbo", "cwoa"):
-        with tempfile.TemporaryDirectory() as folder:
-            with BatchedSQLiteStorage(f"{folder}/s.db") as storage:
-                study = optuna.create_study(sampler=SAMPLERS[name](seed=0), storage=storage)
-                study.optimize(sphere, 10_000)
-            url = f"sqlite:///{folder}/s.db"
-            loading, proposing = fastest_in_turns(
-                [
-                    lambda url=url: load(url, RandomSampler).get_trials(deepcopy=False),
-                    lambda url=url, name=name: load(url, SAMPLERS[name]).optimize(sphere, 1),
-                ],
-                rounds=2,
-            )
-        rows.append([name, loading, proposing, proposing / loading])
-    return markdown_table(["Sampler", "Optuna loads, s", "Next trial, s", "Ratio"], rows)
+    with tempfile.TemporaryDirectory() as folder:
+        with BatchedSQLiteStorage(f"{folder}/s.db") as storage:
+            study = optuna.create_study(sampler=SAMPLERS["dbo"](seed=0), storage=storage)
+            study.optimize(sphere, 10_000)
+        url = f"sqlite:///{folder}/s.db"
+        loading, proposing = fastest_in_turns(
+            [
+                lambda: load(url, RandomSampler).get_trials(deepcopy=False),
+                lambda: load(url, SAMPLERS["dbo"]).optimize(sphere, 1),
+            ],
+            rounds=2,
+        )
+    row = [loading, proposing, proposing / loading]
+    return markdown_table(["Optuna loads, s", "Load and next trial, s", "Ratio"], [row])
 
 
 def workers(data):
-    def run(name, seed, n_jobs, n_trials, sleep):
-        study = optuna.create_study(sampler=SAMPLERS[name](seed=seed, n_trials=n_trials))
+    def rippled(trial):
+        """A sphere is too easy for the guided variant to tell two runs apart."""
+        offsets = [trial.suggest_float(f"x{i}", -5, 5) - 1.7 for i in range(10)]
+        return sum(abs(x) + math.sin(2 * x) ** 2 for x in offsets)
+
+    def run(make, seed, n_jobs, n_trials, sleep):
+        """Trials per second, and the best value."""
+        study = optuna.create_study(sampler=make(seed=seed, n_trials=n_trials))
 
         def objective(trial):
-            value = sphere(trial)
+            value = rippled(trial)
             time.sleep(sleep)
             return value
 
-        return n_trials / seconds(
-            partial(study.optimize, objective, n_trials, n_jobs=n_jobs)
-        ), study
+        elapsed = seconds(partial(study.optimize, objective, n_trials, n_jobs=n_jobs))
+        return n_trials / elapsed, study.best_value
 
     rows = []
-    for name in ("dbo", "ngo", "woa", "cwoa", "acode"):
-        one, eight = run(name, 0, 1, 24, 0.1)[0], run(name, 0, 8, 192, 0.1)[0]
+    for name in FIVE:
+        make = SAMPLERS[name]
+        speed_up = run(make, 0, 8, 192, 0.1)[0] / run(make, 0, 1, 24, 0.1)[0]
         errors = [
-            statistics.median(
-                run(name, seed, n_jobs, 300, sleep)[1].best_value for seed in range(9)
-            )
-            for n_jobs, sleep in ((1, 0), (8, 0.02))
+            statistics.median(run(make, seed, n_jobs, 200, sleep)[1] for seed in range(9))
+            for n_jobs, sleep in ((1, 0), (8, 0.03))
         ]
-        rows.append([name, eight / one, *errors])
+        rows.append([name, speed_up, *errors])
     return markdown_table(
         ["Sampler", "Throughput, 8 / 1", "Error, 1 worker", "Error, 8 workers"], rows
     )
 
 
 if __name__ == "__main__":
-    parts = {"memory": in_memory, "sqlite": on_sqlite, "reopening": reopening, "workers": workers}
+    parts = {
+        "memory": in_memory,
+        "guided": guided,
+        "sqlite": on_sqlite,
+        "reopening": reopening,
+        "workers": workers,
+    }
     run_chosen(parts, __doc__)
