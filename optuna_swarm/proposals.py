@@ -71,7 +71,8 @@ def propose_move(number: int, slot: int, plan: Plan, history: History, survey: S
         values = untried_near(space.decode(point), survey, rng)
     if survey.is_racing(number):
         values = _jittered(values, space, stream(plan.seed, "race", number))
-    return Proposal(values, _unrounded(point, values, space))
+    # A guided move is not too small to cross a step, so it is spared a write to the storage.
+    return Proposal(values, {} if algorithm.guided else _unrounded(point, values, space))
 
 
 def _jittered(values: Values, space: Space, rng: np.random.Generator) -> Values:
