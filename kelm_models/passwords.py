@@ -4,7 +4,9 @@ import re
 
 # The password runs to the last @, since people do not escape those within it.
 _IN_AUTHORITY = re.compile(r"(?P<before>://[^:/@\s]*:)(?P<password>.*)(?=@)")
-_IN_QUERY = re.compile(r"(?P<before>[?&;]\w*(password|passwd|pwd)=)[^&;\s'\"]*", re.IGNORECASE)
+_IN_QUERY = re.compile(
+    r"(?P<before>[?&;]\w*(?:password|passwd|pwd)=)(?P<password>[^&;\s'\"]*)", re.IGNORECASE
+)
 
 
 def hide_passwords(text: str) -> str:
@@ -13,4 +15,6 @@ def hide_passwords(text: str) -> str:
 
 def with_escaped_password(url: str) -> str:
     """Otherwise the rest of the password is taken for the host, and is shown in errors."""
-    return _IN_AUTHORITY.sub(lambda m: m["before"] + m["password"].replace("@", "%40"), url)
+    for pattern in (_IN_QUERY, _IN_AUTHORITY):
+        url = pattern.sub(lambda m: m["before"] + m["password"].replace("@", "%40"), url)
+    return url
