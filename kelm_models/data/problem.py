@@ -39,7 +39,12 @@ class Problem:
             raise ValueError(f"{table.source} has no column left to predict {target!r} from.")
         if not 0 <= test_size < 1:
             raise ValueError(f"--test-size must be at least 0 and below 1, got {test_size}.")
-        values = table.numbers([*features, target])
+        try:
+            values = table.numbers([*features, target])
+        except ValueError as error:
+            raise ValueError(
+                f"{error} Correct the file, or leave a feature out with --drop."
+            ) from None
         X, y = values[:, :-1], values[:, -1]
         labels = identical_rows(X)
         if (n_distinct := len(np.unique(labels))) < _FEWEST_ROWS:

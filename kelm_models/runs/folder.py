@@ -30,6 +30,7 @@ def own_study(out: Path, settings: dict[str, Any]) -> Iterator[tuple[optuna.Stud
             raise ValueError(f"{out / files.STUDY} holds another study. Choose another --out.")
         study = optuna.create_study(storage=storage, study_name=_STUDY_NAME, load_if_exists=True)
         _check_same(claim(study, "run", settings), settings, out)
+        storage.flush()  # so that the study can be opened even if no later write succeeds
         yield study, storage
 
 

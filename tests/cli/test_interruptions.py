@@ -53,6 +53,8 @@ def test_a_full_disk(kelm, table, limit):
         _, error = process.communicate()
     assert process.returncode == 1
     assert error.startswith("Error: Cannot") and len(error.splitlines()) == 1
+    if limit > 200_000:  # room for the empty study
+        assert len(stored_trials("full")) < 400
     kelm(f"{line} --out full")
     kelm(f"{line} --out roomy")
     assert results("full") == results("roomy")
