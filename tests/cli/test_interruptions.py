@@ -14,6 +14,11 @@ def results(run):
     return stored_trials(run), texts
 
 
+def hear_ctrl_c():
+    """A test run that was started in the background would pass on its deafness to SIGINT."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 @posix_only
 def test_kills_and_interrupts_change_nothing(kelm, table):
     X, y = wavy(800)
@@ -21,7 +26,7 @@ def test_kills_and_interrupts_change_nothing(kelm, table):
     line = f"{TUNE} --trials 1000"
     for stop in (signal.SIGKILL, signal.SIGINT):
         before = n_stored("broken")
-        with running(f"{line} --out broken --jobs 1") as process:
+        with running(f"{line} --out broken --jobs 1", preexec_fn=hear_ctrl_c) as process:
             wait_until(lambda before=before: n_stored("broken") > before)
             process.send_signal(stop)
             _, error = process.communicate()
