@@ -73,11 +73,11 @@ class History:
     def _apply(self, trial: FrozenTrial, plan: Plan) -> None:
         if trial.params and (cycle := plan.cycle_of(trial.number)):
             values, score = values_of(trial), score_of(trial, self._direction)
-            point, unrounded = self._space.encode(values, {}), unrounded_of(trial)
+            unrounded = unrounded_of(trial)
+            point = self._space.encode(values, unrounded)
             if self.search.algorithm.guided:
-                self.search.archive.add(Result(score, trial.number, point, trial.constraints))
-            if unrounded:
-                point = self._space.encode(values, unrounded)
+                evaluated = self._space.encode(values, {}) if unrounded else point
+                self.search.archive.add(Result(score, trial.number, evaluated, trial.constraints))
             self.search.observe(cycle.locate(trial.number)[1], point, score)
 
     def _stand_ins(self, cycle: Cycle, seed: int) -> Array:
