@@ -35,10 +35,10 @@ def read_table(path: Path) -> Table:
         raise ValueError(f"{path.name} cannot be read as a table: {error}.") from None
     if not rows:
         raise ValueError(f"{path.name} is empty.")
-    width = _usual_width(rows)
     (header_line, header), *body = rows[_header_index(rows) :]
     if all(looks_like_number(cell) for cell in header if cell.strip()):
-        body, header = [(header_line, header), *body], [str(i + 1) for i in range(width)]
+        body = [(header_line, header), *body]
+        header = [str(index + 1) for index in range(_usual_width(rows))]
     for line, cells in body:
         if any(cell.strip() for cell in cells[len(header) :]):
             raise ValueError(
@@ -60,8 +60,9 @@ def _read_text(path: Path) -> str:
         raise ValueError(f"There is no file {path}.")
     if path.stat().st_size > MAX_FILE_BYTES:
         raise ValueError(f"{path.name} is larger than the limit of {MAX_FILE_BYTES >> 20} MiB.")
-    decoded = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS).best()
-    if decoded is None or path.suffix.lower() in (".xls", ".xlsx", ".ods"):
+    is_workbook = path.suffix.lower() in (".xls", ".xlsx", ".ods")
+    decoded = None if is_workbook else from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS).best()
+    if decoded is None:
         raise ValueError(f"{path.name} is not a text table. Save it as CSV in UTF-8.")
     return str(decoded)
 
