@@ -7,6 +7,8 @@ a sampler is given hides the trials of other brackets.
 from typing import Any
 
 from optuna import Study
+from optuna.samplers import BaseSampler
+from optuna.samplers._lazy_random_state import LazyRandomState
 from optuna.storages import BaseStorage
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
@@ -47,3 +49,12 @@ def set_trial_user_attr(study: Study, trial: FrozenTrial, key: str, value: Any) 
     study._storage.set_trial_user_attr(trial._trial_id, key, value)
     # The objective reads ``trial.user_attrs`` from this snapshot, not from the storage.
     trial.user_attrs[key] = value
+
+
+def seed_sampler(sampler: BaseSampler, *key: int) -> None:
+    """Seed the generators of one of Optuna's samplers, which take a seed only when built."""
+    for place, part in enumerate(vars(sampler).values()):
+        if isinstance(part, BaseSampler):
+            seed_sampler(part, *key, place)
+        elif isinstance(part, LazyRandomState):
+            part.rng.seed([*key, place])

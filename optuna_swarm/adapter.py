@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import copy
 import threading
+from dataclasses import replace
 from numbers import Integral
-from typing import Any, ClassVar, Literal, TypeAlias, TypedDict
+from typing import Any, ClassVar, Literal, Self, TypeAlias, TypedDict
 from weakref import WeakKeyDictionary
 
 from optuna import Study
@@ -93,6 +94,12 @@ class SwarmSampler(BaseSampler):
     @property
     def variant(self) -> str:
         return self._settings.variant
+
+    def for_run(self, n_trials: int, seed: int) -> Self:
+        """A copy with this seed, and with this budget unless it has one."""
+        twin, budget = copy.copy(self), self._settings.n_trials or n_trials
+        twin._settings = replace(self._settings, n_trials=budget, seed=seed)
+        return twin
 
     def before_trial(self, study: Study, trial: FrozenTrial) -> None:
         # An error raised here would leave the trial running; the sampling methods raise it.

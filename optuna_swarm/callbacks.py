@@ -6,9 +6,7 @@ from optuna import Study
 from optuna.trial import FrozenTrial, TrialState
 
 from optuna_swarm.algorithms.base import Score
-from optuna_swarm.results import score_of
-
-_TRIALS_PER_GENERATION = 10
+from optuna_swarm.results import generation_of, score_of
 
 
 class EarlyStopping:
@@ -38,7 +36,7 @@ class EarlyStopping:
 
     def __call__(self, study: Study, trial: FrozenTrial) -> None:
         # The answer turns only when a generation begins, which spares most calls a full pass.
-        generation = study.study_name, _generation(trial)
+        generation = study.study_name, generation_of(trial)
         if generation != self._let_through:
             if self.is_due(study):
                 study.stop()
@@ -52,14 +50,10 @@ class EarlyStopping:
         for trial in study.get_trials(deepcopy=False):
             if not trial.state.is_finished():
                 continue
-            generations_since_gain += _generation(trial) != generation
-            generation = _generation(trial)
+            generations_since_gain += generation_of(trial) != generation
+            generation = generation_of(trial)
             if trial.state == TrialState.COMPLETE:
                 score = score_of(trial, study.direction)
                 if best is None or (score[0], score[1] + self.tolerance) < best[:2]:
                     best, generations_since_gain = score, 0
         return best is not None and generations_since_gain > self.patience
-
-
-def _generation(trial: FrozenTrial) -> object:
-    return trial.user_attrs.get("generation", trial.number // _TRIALS_PER_GENERATION)

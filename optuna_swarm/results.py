@@ -45,3 +45,9 @@ def score_of(trial: FrozenTrial, direction: StudyDirection) -> Score:
         # An intermediate value compares only with those of the same step.
         return (_PRUNED, math.inf if trial.last_step is None else -trial.last_step, value)
     return (_FEASIBLE, value)
+
+
+def generation_of(trial: FrozenTrial) -> int:
+    """With a sampler that has no generations, ten trials count as one."""
+    number = trial.user_attrs.get("generation")
+    return number if isinstance(number, int) else trial.number // 10

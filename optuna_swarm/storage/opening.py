@@ -13,9 +13,9 @@ from optuna.exceptions import StorageInternalError
 from optuna.storages import BaseStorage, JournalStorage, RDBStorage, get_storage
 from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock
 
-from kelm_models.passwords import hide_passwords, with_escaped_password
-from optuna_swarm import BatchedSQLiteStorage
-from optuna_swarm.storage import StorageError
+from optuna_swarm.storage.batched import BatchedSQLiteStorage
+from optuna_swarm.storage.database import StorageError
+from optuna_swarm.storage.passwords import hide_passwords, with_escaped_password
 
 StorageLike: TypeAlias = str | os.PathLike[str] | BaseStorage | None
 

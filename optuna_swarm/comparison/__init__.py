@@ -1,0 +1,1 @@
+"""Comparing samplers, and models, over paired seeds at equal budgets."""

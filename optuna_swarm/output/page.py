@@ -1,0 +1,55 @@
+"""One HTML file that needs no network. All text that goes into it is escaped here."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from html import escape
+from importlib.resources import files
+from string import Template
+from typing import Any
+
+import plotly.graph_objects as go
+from plotly.offline import get_plotlyjs
+
+from optuna_swarm.output.tables import shown
+
+
+class Page:
+    def __init__(self, title: str) -> None:
+        self._title = title
+        self._parts: list[str] = []
+
+    def heading(self, text: str) -> None:
+        self._parts.append(f"<h2>{escape(text)}</h2>")
+
+    def paragraph(self, text: str, style: str = "") -> None:
+        """``style`` is ``"lead"``, ``"caution"``, ``"aside"`` or ``"code"``."""
+        self._parts.append(f'<p class="{style}">{escape(text)}</p>')
+
+    def table(
+        self, names: Sequence[str], rows: Iterable[Sequence[Any]], stressed: int = -1
+    ) -> None:
+        body = list(rows)
+        is_text = [any(isinstance(row[j], str) for row in body) for j in range(len(names))]
+
+        def line(tag: str, cells: Sequence[Any], style: str = "") -> str:
+            kinds = ("" if text else ' class="number"' for text in is_text)
+            inner = (
+                f"<{tag}{k}>{escape(shown(c))}</{tag}>" for k, c in zip(kinds, cells, strict=True)
+            )
+            return f'<tr class="{style}">{"".join(inner)}</tr>'
+
+        lines = (line("td", row, "stressed" * (at == stressed)) for at, row in enumerate(body))
+        self._parts.append(
+            f'<div class="wide"><table>{line("th", names)}{"".join(lines)}</table></div>'
+        )
+
+    def figures(self, *figures: go.Figure) -> None:
+        """Side by side, where there is room."""
+        drawn = (f'<figure data-plot="{escape(one.to_json())}"></figure>' for one in figures)
+        self._parts.append(f'<div class="figures">{"".join(drawn)}</div>')
+
+    def to_bytes(self) -> bytes:
+        template = Template((files(__package__) / "page.html").read_text("utf-8"))
+        parts = {"title": escape(self._title), "body": "\n".join(self._parts)}
+        return template.substitute(parts, plotly=get_plotlyjs()).encode()

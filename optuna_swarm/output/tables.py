@@ -1,0 +1,66 @@
+"""Tables as CSV, Markdown and LaTeX. A cell's text stays text in each."""
+
+from __future__ import annotations
+
+import csv
+import io
+import math
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+_FORMULA = re.compile(r"\s*[=+\-@].", re.DOTALL)
+_SIGNED_NUMBER = re.compile(r"\s*[-+][\d.,]+([eE][-+]?\d+)?%?\s*")
+_LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "[": "{[}",
+}
+
+
+def shown(value: Any) -> str:
+    """For people to read. What is not defined is a dash."""
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return "-"
+    if isinstance(value, float):
+        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
+    return str(value)
+
+
+def as_csv(names: Sequence[str], rows: Iterable[Iterable[Any]]) -> bytes:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(map(_defused, names))
+    writer.writerows(map(_defused, row) for row in rows)
+    content = text.getvalue()
+    # Excel needs the byte order mark to show anything beyond ASCII.
+    return content.encode("ascii" if content.isascii() else "utf-8-sig")
+
+
+def _defused(cell: Any) -> Any:
+    if not isinstance(cell, str):
+        return "" if cell != cell else cell
+    return f"'{cell}" if _FORMULA.match(cell) and not _SIGNED_NUMBER.fullmatch(cell) else cell
+
+
+def as_markdown(names: Sequence[str], rows: Iterable[Iterable[Any]]) -> str:
+    lines = [names, ["---"] * len(names), *rows]
+    cells = ((markdown_text(shown(cell)) for cell in line) for line in lines)
+    return "".join(f"| {' | '.join(line)} |\n" for line in cells)
+
+
+def markdown_text(text: str) -> str:
+    return re.sub(r"[\\|<*`\[]", r"\\\g<0>", " ".join(text.split()))
+
+
+def as_latex(names: Sequence[str], rows: Iterable[Iterable[Any]]) -> str:
+    escapes, body = str.maketrans(_LATEX), [list(row) for row in rows]
+    header, *lines = (
+        " & ".join(shown(c).translate(escapes) for c in line) + r" \\" for line in (names, *body)
+    )
+    columns = "".join("l" if isinstance(cell, str) else "r" for cell in body[0])
+    parts = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", header, r"\hline", *lines, r"\hline"]
+    return "\n".join([*parts, r"\end{tabular}", ""])
