@@ -31,6 +31,8 @@ def _routine(module: ModuleType, name: str) -> Callable[..., None]:
 
 
 _potrf = _routine(cython_lapack, "dpotrf")
+_trtri = _routine(cython_lapack, "dtrtri")
+_potri = _routine(cython_lapack, "dpotri")
 _trsm = _routine(cython_blas, "dtrsm")
 _gemm = _routine(cython_blas, "dgemm")
 _syrk = _routine(cython_blas, "dsyrk")
@@ -59,6 +61,19 @@ def factorise(system: Array) -> None:
     _potrf(b"L", _int(n), *_matrix(system, n, n), ctypes.byref(failed_at))
     if failed_at.value:
         raise np.linalg.LinAlgError("The matrix is not positive definite.")
+
+
+def invert(factor: Array) -> None:
+    """factor <- (L L')^-1"""
+    n = len(factor)
+    _potri(b"L", _int(n), *_matrix(factor, n, n), _int(0))
+
+
+def inverse_diagonal(factor: Array) -> Array:
+    """The diagonal of (L L')^-1. The factor is overwritten."""
+    n = len(factor)
+    _trtri(b"L", b"N", _int(n), *_matrix(factor, n, n), _int(0))
+    return np.array([factor[j:, j] @ factor[j:, j] for j in range(n)])
 
 
 def whiten(block: Array, factor: Array) -> None:

@@ -5,16 +5,19 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from optuna import Study
+from scipy import sparse
+
+from kelm_models.arrays import Matrix
 
 
-def digest(arrays: Iterable[NDArray[Any]]) -> str:
+def digest(arrays: Iterable[Matrix]) -> str:
     """The same for equal numbers on every platform."""
     summary = hashlib.sha256()
     for array in arrays:
         summary.update(f"{array.shape}".encode())
-        summary.update(np.ascontiguousarray(array, dtype="<f8").data)
+        for part in sparse.find(array) if sparse.issparse(array) else [array]:
+            summary.update(np.ascontiguousarray(part, dtype="<f8").data)
     return summary.hexdigest()[:16]
 
 

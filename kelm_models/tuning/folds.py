@@ -1,76 +1,96 @@
-"""A splitter's folds, and the order of rows in which they can share a factorisation."""
+"""The folds that a search is scored on. For a large table, they cover a sample of its rows."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import pairwise
 from numbers import Integral
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
-from sklearn.model_selection import check_cv
+from sklearn.model_selection import TimeSeriesSplit, check_cv
 
-from kelm_models.arrays import Array, Rows
+from kelm_models.arrays import Fold, Labels, Rows
 from kelm_models.data.splits import identical_rows, random_folds
+from kelm_models.estimators.samples import Sample
 
-Fold = tuple[Rows, Rows]
-
-
-def draw_folds(cv: Any, X: Array, y: Array, groups: ArrayLike | None, seed: int) -> list[Fold]:
-    """Pairs of training and held-out rows. A user's splitter is obeyed as it is."""
-    if isinstance(cv, Integral):
-        labels = identical_rows(X) if groups is None else np.unique(groups, return_inverse=True)[1]
-        splits = random_folds(labels, int(cv), seed)
-    else:
-        splits = check_cv(cv).split(X, y, groups)
-    rows = np.arange(len(X))  # indexing turns masks and negative numbers into row numbers
-    folds = [(np.sort(rows[train]), np.sort(rows[held_out])) for train, held_out in splits]
-    if not folds or not all(len(train) and len(held_out) for train, held_out in folds):
-        raise ValueError("cv must give at least one fold, each with training and held-out rows.")
-    return folds
+SEARCH_ROWS = 3000
+_LARGEST_REHEARSAL = 30_000
+_ROWS_KEPT_PER_CLASS = 5
 
 
 @dataclass(frozen=True)
-class Layout:
-    """Folds over reordered rows.
+class Folds:
+    """Pairs of training and held-out rows.
 
     Attributes:
-        kind: In a ``"partition"``, each fold is a block of rows and trains on all the others. In
-            ``"expanding"`` windows, each trains on the first rows and is tested on later ones.
-            Anything else is ``"separate"``.
-        order: The original number of each row.
-        folds: In the new numbering.
+        rehearsal: Set if ``pairs`` cover only a sample. Their errors then overstate those of the
+            final model, so its uncertainty is learned from this one fold of about its size.
     """
 
-    kind: Literal["partition", "expanding", "separate"]
-    order: Rows
-    folds: list[Fold]
+    pairs: list[Fold]
+    rehearsal: Fold | None
 
     @classmethod
-    def of(cls, folds: list[Fold]) -> Layout:
-        used = np.unique(np.concatenate([rows for fold in folds for rows in fold]))
-        kind: Literal["partition", "expanding", "separate"] = "separate"
-        order = used
-        if _is_partition(folds, used):
-            kind, order = "partition", np.concatenate([held_out for _, held_out in folds])
-        elif _is_expanding(folds):
-            uses = np.bincount(np.concatenate([t for t, _ in folds]), minlength=used[-1] + 1)
-            kind, order = "expanding", used[np.argsort(-uses[used], kind="stable")]
-        place = np.empty(used[-1] + 1, dtype=np.intp)
-        place[order] = np.arange(len(order))
-        return cls(kind, order, [(place[train], place[held_out]) for train, held_out in folds])
+    def draw(
+        cls, cv: Any, sample: Sample, y: Labels, groups: Labels | None, *, classifies: bool,
+        search_rows: int, seed: int,
+    ) -> Folds:  # fmt: skip
+        """A user's splitter is obeyed, except that rows without weight take no part."""
+        rows = np.arange(len(y))  # indexing turns masks and negative numbers into row numbers
+        is_usable = sample.weights > 0
+        usable = rows[is_usable]
+        is_large, is_series = len(usable) > search_rows, isinstance(cv, TimeSeriesSplit)
+        rng = np.random.default_rng(seed)
+        splits: Iterable[Fold]
+        if isinstance(cv, Integral):
+            labels = identical_rows(sample.rows) if groups is None else _numbered(groups)
+            splits = random_folds(labels, int(cv), seed, y if classifies else None)
+        else:
+            if is_large and is_series:
+                rows = usable[-search_rows:]
+            own_groups = None if groups is None else groups[rows]
+            splits = check_cv(cv).split(sample.rows[rows], y[rows], own_groups)
+        is_searched = is_usable
+        if is_large and not is_series:
+            is_searched = np.isin(
+                rows, _sample(usable, y if classifies else None, search_rows, rng)
+            )
+
+        pairs = []
+        for split in splits:
+            whole = [np.sort(rows[part]) for part in split]
+            train, held_out = (part[is_searched[part]] for part in whole)
+            if len(train) and len(held_out):
+                pairs.append((train, held_out))
+                last = [part[is_usable[part]] for part in whole]
+        if not pairs:
+            raise ValueError("cv must give at least one fold with training and held-out rows.")
+        if not is_large:
+            return cls(pairs, None)
+        train, held_out = last
+        if is_series:
+            return cls(pairs, (usable[usable <= train[-1]][-_LARGEST_REHEARSAL:], held_out))
+        train = _sample(train, None, _LARGEST_REHEARSAL, rng)
+        return cls(pairs, (train, _sample(held_out, None, 2 * search_rows, rng)))
+
+    def used_rows(self) -> Rows:
+        is_used = np.zeros(max(part[-1] for pair in self.pairs for part in pair) + 1, dtype=bool)
+        for train, held_out in self.pairs:
+            is_used[train] = is_used[held_out] = True
+        return np.flatnonzero(is_used)
 
 
-def _is_partition(folds: list[Fold], used: Rows) -> bool:
-    def covers_once(*parts: Rows) -> bool:
-        return np.array_equal(np.sort(np.concatenate(parts)), used)
-
-    return covers_once(*(rows for _, rows in folds)) and all(covers_once(*fold) for fold in folds)
+def _numbered(labels: Labels) -> Rows:
+    return np.unique(labels, return_inverse=True)[1]
 
 
-def _is_expanding(folds: list[Fold]) -> bool:
-    windows = sorted((train for train, _ in folds), key=len)
-    return all(np.isin(short, long).all() for short, long in pairwise(windows)) and all(
-        np.diff(train).all() and not np.isin(held_out, train).any() for train, held_out in folds
-    )
+def _sample(rows: Rows, classes: Labels | None, size: int, rng: np.random.Generator) -> Rows:
+    shuffled = rng.permutation(rows)
+    if classes is not None:  # a few rows of each class go first, so that a rare one is not lost
+        numbers = _numbered(classes[shuffled])
+        is_late = np.ones(len(rows), dtype=bool)
+        for number in range(numbers.max() + 1):
+            is_late[np.flatnonzero(numbers == number)[:_ROWS_KEPT_PER_CLASS]] = False
+        shuffled = shuffled[np.argsort(is_late, kind="stable")]
+    return np.sort(shuffled[:size])

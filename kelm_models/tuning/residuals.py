@@ -1,21 +1,20 @@
 """Every fold's held-out residuals, with the factorisation shared as far as the folds allow.
 
-With S = K + I/C, a fold that trains on rows t and holds out rows v has the residuals
+With S = K + ridge, a fold that trains on rows t and holds out rows v has the residuals
 Y[v] - S[v, t] S[t, t]^-1 Y[t]. Each function overwrites the lower triangle of ``system``.
 """
 
 from __future__ import annotations
 
-from itertools import pairwise
-
 import numpy as np
 
-from kelm_models.arrays import Array
+from kelm_models.arrays import Array, Fold
 from kelm_models.estimators import blas
-from kelm_models.tuning.folds import Fold, Layout
+from kelm_models.estimators.systems import mirror
+from kelm_models.tuning.layout import Layout
 
 
-def held_out_residuals(system: Array, targets: Array, layout: Layout, ridge: float) -> list[Array]:
+def held_out_residuals(system: Array, targets: Array, layout: Layout, ridge: Array) -> list[Array]:
     if layout.kind == "partition":
         return _partition(system, targets, [len(held_out) for _, held_out in layout.folds])
     if layout.kind == "expanding":
@@ -81,18 +80,15 @@ def _expanding(system: Array, targets: Array, folds: list[Fold]) -> list[Array]:
     return residuals
 
 
-def _separate(system: Array, targets: Array, folds: list[Fold], ridge: float) -> list[Array]:
-    for start, stop in pairwise([*range(0, len(system), 64), len(system)]):
-        corner = system[start:stop, start:stop]
-        corner[:] = np.tril(corner) + np.tril(corner, -1).T
-        system[start:stop, stop:] = system[stop:, start:stop].T
+def _separate(system: Array, targets: Array, folds: list[Fold], ridge: Array) -> list[Array]:
+    mirror(system)
     # A splitter may repeat a row, and the ridge belongs to each use of it.
     system[np.diag_indices(len(system))] -= ridge
     kernel = system.T
     residuals = []
     for train, held_out in folds:
         factor = kernel[np.ix_(train, train)].T
-        factor[np.diag_indices(len(train))] += ridge
+        factor[np.diag_indices(len(train))] += ridge[train]
         blas.factorise(factor)
         alpha = blas.solve(factor, targets[train])
         del factor

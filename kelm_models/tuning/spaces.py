@@ -1,53 +1,80 @@
-"""What is searched for each model. The ranges suit standardised features."""
+"""Search spaces: which parameters are searched over which ranges, and which are fixed."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from optuna.distributions import BaseDistribution, FloatDistribution, IntDistribution
+from optuna.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+)
+from optuna.trial import BaseTrial
 
-from kelm_models.estimators.kelm import KELMRegressor
+
+def log_range(low: float, high: float) -> FloatDistribution:
+    return FloatDistribution(low, high, log=True)
 
 
 @dataclass(frozen=True)
 class SearchSpace:
-    searched: dict[str, BaseDistribution]
-    fixed: dict[str, Any]
+    searched: Mapping[str, BaseDistribution]
+    fixed: Mapping[str, Any] = field(default_factory=dict)
 
-    def model(self, params: Mapping[str, Any]) -> KELMRegressor:
+    def changed(self, params: Mapping[str, Any]) -> SearchSpace:
+        """``params`` holds values to fix, ranges ``(low, high)`` and Optuna distributions."""
+        searched, fixed = dict(self.searched), dict(self.fixed)
+        known = sorted([*searched, *fixed])
+        for name, setting in params.items():
+            if name not in known:
+                shown = ", ".join(known[:30])
+                raise ValueError(f"The model has no parameter {name!r}. It has {shown}.")
+            default = searched.pop(name, None) or fixed.pop(name)
+            if isinstance(setting, BaseDistribution):
+                searched[name] = setting
+            elif isinstance(setting, tuple | list):
+                searched[name] = _range(name, setting, default)
+            else:
+                fixed[name] = setting
+        return SearchSpace(searched, fixed)
+
+    def settings(self, params: Mapping[str, Any]) -> dict[str, Any]:
         if missing := self.searched.keys() - params.keys():
             raise ValueError(f"The parameters lack {', '.join(sorted(missing))}.")
-        return KELMRegressor(**(self.fixed | dict(params)))
+        return {**self.fixed, **params}
+
+    def suggest(self, trial: BaseTrial) -> dict[str, Any]:
+        return {name: _suggest(trial, name, d) for name, d in self.searched.items()}
+
+    def description(self) -> dict[str, str]:
+        fixed = {name: str(value) for name, value in self.fixed.items()}
+        return {name: _describe(d) for name, d in self.searched.items()} | fixed
 
 
-def search_space(model: str, n_features: int, params: Mapping[str, Any]) -> SearchSpace:
-    """A model's space, with ``params`` fixing values or changing ranges."""
-    searched: dict[str, BaseDistribution] = {
-        "C": FloatDistribution(1e-3, 1e6, log=True),
-        "gamma": FloatDistribution(1e-4, 1e2, log=True),
-    }
-    fixed: dict[str, Any] = {"fit_intercept": True}
-    if model == "kelm":
-        fixed |= {"kernel": "rbf"}
-    elif model == "hkelm":
-        searched |= {"mix": FloatDistribution(0, 1), "degree": IntDistribution(1, 5)}
-        # This scale keeps the polynomial's base near 2 however many features there are.
-        fixed |= {"kernel": "hybrid", "poly_scale": 1 / n_features, "coef0": 1.0}
-    else:
-        raise ValueError(f"Unknown model {model!r}. Choose kelm or hkelm.")
-    known = sorted((searched.keys() | fixed.keys()) - {"kernel"})
-    for name, setting in params.items():
-        if name not in known:
-            raise ValueError(f"{model} has no parameter {name!r}. It has {', '.join(known)}.")
-        default = searched.pop(name, None)
-        if isinstance(setting, BaseDistribution):
-            searched[name] = setting
-        elif isinstance(setting, tuple | list):
-            kind = IntDistribution if isinstance(default, IntDistribution) else FloatDistribution
-            low, high = setting
-            searched[name] = kind(low, high, log=getattr(default, "log", False))
-        else:
-            fixed[name] = setting
-    return SearchSpace(searched, {name: fixed[name] for name in fixed if name not in searched})
+def _range(name: str, ends: Any, default: Any) -> BaseDistribution:
+    try:
+        low, high = ends
+        is_whole = isinstance(default, IntDistribution) or type(default) is int
+        kind = IntDistribution if is_whole else FloatDistribution
+        return kind(low, high, log=getattr(default, "log", False))
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} cannot range over {ends}: {error}") from None
+
+
+def _describe(distribution: BaseDistribution) -> str:
+    # Not repr(), which Optuna is free to change while stored studies must go on matching.
+    fields = ("low", "high", "step", "log", "choices")
+    return " ".join(f"{f}={getattr(distribution, f)}" for f in fields if hasattr(distribution, f))
+
+
+def _suggest(trial: BaseTrial, name: str, d: BaseDistribution) -> Any:
+    if isinstance(d, FloatDistribution):
+        return trial.suggest_float(name, d.low, d.high, step=d.step, log=d.log)
+    if isinstance(d, IntDistribution):
+        return trial.suggest_int(name, d.low, d.high, step=d.step, log=d.log)
+    if isinstance(d, CategoricalDistribution):
+        return trial.suggest_categorical(name, d.choices)
+    raise ValueError(f"Cannot search {name} over {d}.")

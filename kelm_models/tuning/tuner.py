@@ -10,77 +10,81 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import cache
 
+from joblib import parallel_config
 from optuna import Study, Trial, create_study
 from optuna.storages import BaseStorage
-from optuna.trial import FrozenTrial, TrialState
-from sklearn.pipeline import Pipeline
-from threadpoolctl import threadpool_limits
+from optuna.trial import TrialState
+from threadpoolctl import ThreadpoolController
 
-from kelm_models.arrays import Array
 from kelm_models.tuning.objective import Objective
 from kelm_models.tuning.samplers import SamplerSource
 from optuna_swarm import BatchedSQLiteStorage, EarlyStopping
 
 # Trials of one batch do not learn from each other, so more would cost search quality.
 BATCH_SIZE = 8
-_MEMORY_FOR_THREADS = 4 * 2**30
+_MEMORY_FOR_THREADS = 2**30
 # Below this, an evaluation is mostly Python, and threads only queue for the GIL.
 _SMALLEST_THREADED_BYTES = 2**20
 
 
-def one_blas_thread() -> AbstractContextManager[object]:
-    """How BLAS splits a sum between threads changes its last digits."""
-    return threadpool_limits(limits=1, user_api="blas")
+# Finding the loaded libraries takes longer than a small fit.
+_libraries = cache(ThreadpoolController)
 
 
-def n_complete(study: Study) -> int:
-    return len(study.get_trials(deepcopy=False, states=(TrialState.COMPLETE,)))
+@contextmanager
+def own_threads(n_threads: int) -> Iterator[None]:
+    """Our threads in place of BLAS's, whose way of splitting a sum changes its last digits."""
+    with (
+        _libraries().limit(limits=1, user_api="blas"),
+        parallel_config("threading", n_jobs=n_threads),
+    ):
+        yield
 
 
 @dataclass(frozen=True)
 class Search:
     objective: Objective
     samplers: SamplerSource
-    X: Array
-    y: Array
     n_trials: int
     n_jobs: int
     seed: int
     early_stopping: EarlyStopping | None
     timeout: float | None
 
-    def open_study(self, storage: BaseStorage, model: str, name: str | None = None) -> Study:
+    def open_study(self, storage: BaseStorage, name: str | None = None) -> Study:
         """The default name is the same only for searches that may continue one another."""
         parts = [self.objective.fingerprint, self.samplers.name, self.samplers.variant, self.seed]
         identity = hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
-        name = name or f"{model}-{identity}"
+        model = self.objective.recipe.material.model
+        name = name or f"{model if isinstance(model, str) else type(model).__name__}-{identity}"
         return create_study(storage=storage, study_name=name, load_if_exists=True)
 
     def run(
         self, study: Study, storage: BaseStorage, progress: Callable[[Study], None] | None = None
     ) -> None:
         """Bring the study up to ``n_trials`` complete trials, counting other workers' too."""
-        self.objective.claim(study)
         deadline = time.monotonic() + (self.timeout or math.inf)
-        with one_blas_thread(), ThreadPoolExecutor(self._n_threads) as pool:
+        with self.on_threads(), ThreadPoolExecutor(self._n_threads) as pool:
+            self.objective.claim(study)
             while True:
                 if progress:
                     progress(study)
-                done = n_complete(study)
+                done = self.n_complete(study)
                 if done >= self.n_trials or (done and self._stops_early(study, deadline)):
                     return
                 with _all_or_nothing(study, storage):
+                    if self.objective.start and not study.get_trials(deepcopy=False):
+                        study.enqueue_trial(self.objective.start)
                     self._run_batch(study, min(BATCH_SIZE, self.n_trials - done), pool)
 
-    def fit(self, best: FrozenTrial) -> Pipeline:
-        if best.value == math.inf:
-            raise ValueError(
-                "Every trial was too ill-conditioned to trust. Run more trials, or search "
-                "lower values of C or degree."
-            )
-        with one_blas_thread():
-            return self.objective.estimator(best.params).fit(self.X, self.y)
+    @staticmethod
+    def n_complete(study: Study) -> int:
+        return len(study.get_trials(deepcopy=False, states=(TrialState.COMPLETE,)))
+
+    def on_threads(self) -> AbstractContextManager[None]:
+        return own_threads(self._n_threads)
 
     def _stops_early(self, study: Study, deadline: float) -> bool:
         is_stuck = self.early_stopping is not None and self.early_stopping.is_due(study)
@@ -99,7 +103,7 @@ class Search:
 
     @property
     def _n_threads(self) -> int:
-        bytes_each = self.objective.working_bytes
+        bytes_each = self.objective.recipe.working_bytes
         if bytes_each < _SMALLEST_THREADED_BYTES:
             return 1
         return max(1, min(self.n_jobs, BATCH_SIZE, _MEMORY_FOR_THREADS // bytes_each))

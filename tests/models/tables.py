@@ -9,3 +9,9 @@ def wavy(n_rows=90, n_targets=None, seed=0):
     if n_targets:
         y = np.column_stack([y * (k + 1) + X[:, k] for k in range(n_targets)])
     return X * [1, 50, 0.01] + [0, 1000, -3], y
+
+
+def wavy_classes(n_rows=120, seed=0):
+    """Three classes of unlike sizes, named by words."""
+    X, y = wavy(n_rows, seed=seed)
+    return X, np.array(["low", "mid", "high"])[np.digitize(y, np.quantile(y, [0.5, 0.8]))]

@@ -5,9 +5,8 @@ from scipy.linalg import LinAlgWarning
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
 from sklearn.preprocessing import scale
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from kelm_models import KELMRegressor, TunedRegressor
+from kelm_models import KELMRegressor
 from kelm_models.estimators import blas
 from tests.models.tables import wavy
 
@@ -71,8 +70,3 @@ def test_a_hopeless_system_is_an_error():
 def test_blas_refuses_a_layout_it_would_misread():
     with pytest.raises(TypeError, match="column order"):
         blas.factorise(np.eye(3, order="C"))
-
-
-@parametrize_with_checks([KELMRegressor(), TunedRegressor("kelm", n_trials=8, cv=2)])
-def test_scikit_learn_contract(estimator, check):
-    check(estimator)

@@ -11,7 +11,7 @@ from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
 from sklearn.preprocessing import scale
 
 from kelm_models import make_objective
-from kelm_models.tuning.folds import Layout
+from kelm_models.tuning.layout import Layout
 from tests.models.tables import wavy
 
 PARAMS = {"C": 30.0, "gamma": 0.4, "mix": 0.8, "degree": 3}
@@ -137,7 +137,9 @@ def test_parameters_can_be_fixed_or_given_a_range():
     ("n_rows", "model", "options", "message"),
     [
         (4, "kelm", {}, "Too few rows"),
-        (10_001, "kelm", {}, "Too many rows"),
+        (100_001, "svm", {}, "svm takes up to"),
+        (20, "kelm", {"metric": "f2"}, "must be one of rmse"),
+        (20, "kelm", {"params": {"C": (0, 1)}}, "C cannot range"),
         (20, "forest", {}, "Unknown model"),
         (20, "kelm", {"params": {"mix": 1}}, "no parameter 'mix'"),
         (20, "kelm", {"cv": []}, "at least one fold"),

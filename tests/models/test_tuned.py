@@ -34,9 +34,10 @@ def test_airfoil_on_the_articles_split(airfoil, sampler):
     assert root_mean_squared_error(y_test, model.predict(X_test)) <= 0.075
 
 
-def test_results_do_not_depend_on_jobs():
+@pytest.mark.parametrize("model", ["auto", "hkelm", "svm"])
+def test_results_do_not_depend_on_jobs(model):
     X, y = wavy(400)
-    one, three = (TunedRegressor(n_trials=30, n_jobs=n).fit(X, y) for n in (1, 3))
+    one, three = (TunedRegressor(model, n_trials=16, n_jobs=n).fit(X, y) for n in (1, 3))
     assert trials(one) == trials(three)
     assert_array_equal(one.predict(X), three.predict(X))
 
@@ -102,11 +103,11 @@ def test_a_stored_fit_can_be_pickled(tmp_path):
 )
 def test_bad_settings(options, message):
     with pytest.raises(ValueError, match=message):
-        TunedRegressor(n_trials=8, **options).fit(*wavy())
+        TunedRegressor("hkelm", n_trials=8, **options).fit(*wavy())
 
 
 def test_patience_and_timeout_end_the_search(tmp_path):
-    patient = TunedRegressor(n_trials=400, patience=1, storage=tmp_path / "s.db")
+    patient = TunedRegressor("hkelm", n_trials=400, patience=1, storage=tmp_path / "s.db")
     stopped = trials(patient.fit(*wavy()))
     assert len(stopped) < 400
     assert trials(patient.fit(*wavy())) == stopped

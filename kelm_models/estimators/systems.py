@@ -1,0 +1,42 @@
+"""The linear system of a KELM, (K + ridge) alpha = Y, where a row's ridge is 1 / (C * weight)."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from kelm_models.arrays import Array, Matrix
+from kelm_models.estimators.kernels import Kernel
+from kelm_models.estimators.pairs import blocks
+
+# Rounding errors are then at most about 1e-4 of the result, and far smaller in practice.
+_WORST_CONDITION = 1e12
+
+
+def is_well_conditioned(diagonal: Array, ridge: Array) -> bool:
+    """Scaled to a ridge of 1, the eigenvalues lie between 1 and 1 + this trace."""
+    with np.errstate(over="ignore"):
+        return bool((diagonal / ridge).sum() <= _WORST_CONDITION)
+
+
+def triangle(kernel: Kernel, rows: Matrix) -> Iterator[tuple[slice, Array]]:
+    """The rows against themselves, in blocks that cover one triangle."""
+    gram, n_rows = kernel.gram(rows), rows.shape[0]
+    return ((block, gram(rows[block], block.start)) for block in blocks(n_rows, n_rows))
+
+
+def build_system(kernel_blocks: Iterable[tuple[slice, Array]], ridge: Array) -> Array:
+    """In column order. Only the lower triangle is filled in."""
+    system = np.empty((len(ridge), len(ridge)), order="F")
+    for block, values in kernel_blocks:
+        system[block.start :, block] = values.T
+    system[np.diag_indices(len(ridge))] += ridge
+    return system
+
+
+def mirror(system: Array) -> None:
+    """Fill in the upper triangle."""
+    for start in range(0, len(system), 64):
+        band, below = slice(start, start + 64), slice(start + 64, None)
+        corner = system[band, band]
+        corner[:] = np.tril(corner) + np.tril(corner, -1).T
+        system[band, below] = system[below, band].T

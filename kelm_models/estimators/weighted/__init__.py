@@ -1,0 +1,1 @@
+"""The `auto` model: an average of KELMs whose kernels weigh and transform each feature."""

@@ -1,0 +1,53 @@
+"""Case-based reasoning: one weight for each feature."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from optuna.distributions import FloatDistribution
+
+from kelm_models.arrays import Array, Rows
+from kelm_models.estimators.cbr import CBRClassifier, CBRRegressor
+from kelm_models.estimators.predictors import Scaling
+from kelm_models.estimators.retrieval import Index, cases_needed, reuse, shares
+from kelm_models.tuning.layout import Layout
+from kelm_models.tuning.recipes.base import Recipe, Settings
+from kelm_models.tuning.spaces import SearchSpace
+
+
+class CBRRecipe(Recipe):
+    estimators = CBRRegressor, CBRClassifier
+    standardises = False
+
+    def space(self) -> SearchSpace:
+        weights = {f"weight_{j}": FloatDistribution(0, 1) for j in range(self.n_features)}
+        return SearchSpace(weights, {"n_neighbors": 3})
+
+    def prepare(self) -> None:
+        whole = self.material.whole
+        self._to_unit_range = Scaling.to_unit_range(whole.rows[whole.weights > 0])
+        self._layout = Layout.of(self.folds)
+        self._cases = self.sample[self._layout.order]
+        self._points = self._to_unit_range(self._cases.rows)
+        self._sizes = [len(held_out) for _, held_out in self.folds]
+        self.working_bytes = self._points.nbytes
+
+    def model(self, settings: Settings) -> Any:
+        weights = [settings[f"weight_{j}"] for j in range(self.n_features)]
+        own = {"feature_weights": weights, "scaling": self._to_unit_range}
+        return super().model(own | {"n_neighbors": settings["n_neighbors"]})
+
+    def held_out(self, settings: Settings) -> list[Array]:
+        model, cases = self.model(settings), self._cases
+        points = self._points * np.sqrt(model.normalised_weights(self.n_features))
+        count = cases_needed(cases.weights, model.n_neighbors)
+        if self._layout.kind != "partition" or count > len(cases) - max(self._sizes):
+            return super().held_out(settings)
+        index, ends = Index(points, ranks=self._layout.order), np.cumsum(self._sizes)
+        found: list[Rows] = []
+        for own in map(slice, ends - self._sizes, ends):
+            found.append(index.compare_all(points[own], count, barred=own))
+        nearest = np.concatenate(found)
+        portions = shares(cases.weights[nearest], model.n_neighbors)
+        return np.split(reuse(portions, cases.targets[nearest]), ends[:-1])

@@ -1,0 +1,45 @@
+"""The ELM. One pass over the hidden layer serves all folds."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from optuna.distributions import IntDistribution
+
+from kelm_models.arrays import Array
+from kelm_models.estimators.elm import ELMClassifier, ELMRegressor, moments, output_layer
+from kelm_models.tuning.layout import Layout
+from kelm_models.tuning.recipes.base import Recipe, Settings
+from kelm_models.tuning.spaces import SearchSpace, log_range
+
+_MOST_SHARED_FOLDS = 20
+
+
+class ELMRecipe(Recipe):
+    estimators = ELMRegressor, ELMClassifier
+    is_random = True
+    n_trials = 100
+
+    def space(self) -> SearchSpace:
+        return SearchSpace({"width": IntDistribution(10, 500, log=True), "C": log_range(1e-3, 1e6)})
+
+    def prepare(self) -> None:
+        is_partition = Layout.of(self.folds).kind == "partition"
+        self._shares_work = is_partition and len(self.folds) <= _MOST_SHARED_FOLDS
+
+    def model(self, settings: Settings) -> Any:
+        return super().model({**settings, "random_state": self.material.seed})
+
+    def held_out(self, settings: Settings) -> list[Array]:
+        if not self._shares_work:
+            return super().held_out(settings)
+        model = self.model(settings)
+        hidden = model.hidden_layer(self.n_features)
+        parts = [self.sample[held_out] for _, held_out in self.folds]
+        totals = [moments(hidden, part) for part in parts]
+        overall = np.sum(totals, axis=0)
+        return [
+            output_layer(overall - own, model.width, model.C)(hidden(part.rows))
+            for part, own in zip(parts, totals, strict=True)
+        ]
