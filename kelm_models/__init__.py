@@ -1,23 +1,40 @@
-"""Kernel extreme learning machines, tuned through Optuna studies."""
+"""Kernel extreme learning machines and their kin, tuned through Optuna studies."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from kelm_models.estimators.kelm import KELMRegressor
-    from kelm_models.runs.model_file import load_model
-    from kelm_models.tuning.objective import make_objective
-    from kelm_models.tuning.tuned import TunedRegressor
-
-__all__ = ["KELMRegressor", "TunedRegressor", "load_model", "make_objective"]
+    from kelm_models.estimators.cbr import CBRClassifier as CBRClassifier
+    from kelm_models.estimators.cbr import CBRRegressor as CBRRegressor
+    from kelm_models.estimators.dhkelm import DHKELMClassifier as DHKELMClassifier
+    from kelm_models.estimators.dhkelm import DHKELMRegressor as DHKELMRegressor
+    from kelm_models.estimators.elm import ELMClassifier as ELMClassifier
+    from kelm_models.estimators.elm import ELMRegressor as ELMRegressor
+    from kelm_models.estimators.kelm import KELMClassifier as KELMClassifier
+    from kelm_models.estimators.kelm import KELMRegressor as KELMRegressor
+    from kelm_models.runs.compare import compare_table as compare_table
+    from kelm_models.runs.model_file import load_model as load_model
+    from kelm_models.runs.predict import predict_table as predict_table
+    from kelm_models.runs.tune import tune_table as tune_table
+    from kelm_models.tuning.objective import make_objective as make_objective
+    from kelm_models.tuning.tuned import TunedClassifier as TunedClassifier
+    from kelm_models.tuning.tuned import TunedRegressor as TunedRegressor
 
 # Imported on first use, so that the command line starts without loading scikit-learn.
-_MODULES = {
-    "KELMRegressor": "estimators.kelm",
-    "TunedRegressor": "tuning.tuned",
-    "load_model": "runs.model_file",
-    "make_objective": "tuning.objective",
+_EXPORTS = {
+    "estimators.cbr": ["CBRClassifier", "CBRRegressor"],
+    "estimators.dhkelm": ["DHKELMClassifier", "DHKELMRegressor"],
+    "estimators.elm": ["ELMClassifier", "ELMRegressor"],
+    "estimators.kelm": ["KELMClassifier", "KELMRegressor"],
+    "runs.compare": ["compare_table"],
+    "runs.model_file": ["load_model"],
+    "runs.predict": ["predict_table"],
+    "runs.tune": ["tune_table"],
+    "tuning.objective": ["make_objective"],
+    "tuning.tuned": ["TunedClassifier", "TunedRegressor"],
 }
+_MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
+__all__ = sorted(_MODULES)
 
 
 def __getattr__(name: str) -> Any:

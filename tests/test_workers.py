@@ -16,8 +16,8 @@ import sqlalchemy
 from optuna.trial import TrialState
 
 from kelm_models import TunedRegressor
-from kelm_models.tuning.storages import shared_storage
 from kelm_models.tuning.tuner import BATCH_SIZE
+from optuna_swarm.storage.opening import shared_storage
 from tests.cli.processes import TUNE, running
 from tests.environment import ROOT, require, wait_until
 from tests.models.tables import wavy
@@ -25,7 +25,7 @@ from tests.swarm.studies import points, sphere, typical_best
 
 WORKER = """
 import sys, time, optuna, optuna_swarm
-from kelm_models.tuning.storages import shared_storage
+from optuna_swarm.storage.opening import shared_storage
 from tests.swarm.studies import sphere
 
 location, role, heartbeat = sys.argv[1:]

@@ -17,7 +17,7 @@ def main() -> None:
         from optuna.exceptions import StorageInternalError
 
         from kelm_models.cli.text import printable
-        from kelm_models.passwords import hide_passwords
+        from optuna_swarm.storage.passwords import hide_passwords
 
         expected = ValueError | OSError | MemoryError | CycloptsError | StorageInternalError
         if not isinstance(error, expected):

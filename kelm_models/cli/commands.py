@@ -1,54 +1,33 @@
 """The commands and their arguments. Each imports what it needs, so that ``--help`` is quick."""
 
-from dataclasses import dataclass
+from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Any, TypeAlias
 
-from cyclopts import App, Parameter, validators
+from cyclopts import App, Group, Parameter
 
-if TYPE_CHECKING:
-    from kelm_models.data.table import Table
+from kelm_models.options import CompareOptions, DataOptions, FileOptions, TuneOptions
 
 app = App(
     name="kelm",
     help="Tune a kernel extreme learning machine on a table, and predict with it.",
     version=lambda: version("optuna-swarm"),
     default_parameter=Parameter(negative=()),
+    help_format="plaintext",
     suppress_keyboard_interrupt=False,
     exit_on_error=False,
     print_error=False,
 )
 
-
-@Parameter(name="*")
-@dataclass(frozen=True, kw_only=True)
-class SearchOptions:
-    model: Literal["kelm", "hkelm"] = "hkelm"
-    "An RBF kernel, or a hybrid of RBF and polynomial."
-    sampler: str = "dbo"
-    "dbo, ngo, woa, cwoa, acode; the baselines pso, gwo, ga, de; or Optuna's tpe, cmaes, random."
-    variant: Literal["published", "unbiased", "guided"] | None = None
-    "The source's rules; those without its pull towards zero; or, by default, with a surrogate."
-    trials: Annotated[int, Parameter(validator=validators.Number(gte=1))] = 300
-    "How many trials the run is to hold in all. Raise it to search on."
-    patience: int | None = None
-    "Stop after this many generations without a gain."
-    timeout: float | None = None
-    "Start no batch of trials after this many seconds."
-    seed: Annotated[int, Parameter(validator=validators.Number(gte=0, lt=2**32))] = 0
-    "Seeds the split, the folds and the sampler."
-    test_size: float = 0.2
-    "The share of rows held out for the test. With 0, all rows are trained on."
-    folds: Annotated[int, Parameter(validator=validators.Number(gte=2))] = 5
-    "Cross-validation folds."
-    storage: Annotated[str | None, Parameter(env_var="KELM_STORAGE")] = None
-    "A database URL or a .log journal, through which several workers share one study."
-    jobs: int = -1
-    "How many trials run at once; -1 uses all cores. Results do not depend on it."
-
-
-_DEFAULTS = SearchOptions()
+_DATA = Parameter(name="*", consume_multiple=True, group=Group("Reading the table", sort_key=1))
+_SEARCH = Parameter(name="*", consume_multiple=True, group=Group("The search", sort_key=2))
+_Storage: TypeAlias = Annotated[
+    str | None,
+    Parameter(
+        env_var="KELM_STORAGE", help="A database URL or a .log journal, for several workers."
+    ),
+]
 
 
 @app.command
@@ -58,27 +37,22 @@ def tune(
     *,
     target: str,
     out: Path,
-    drop: Annotated[tuple[str, ...], Parameter(consume_multiple=True, show_default=False)] = (),
-    options: SearchOptions = _DEFAULTS,
+    storage: _Storage = None,
+    reading: Annotated[DataOptions | None, _DATA] = None,
+    search: Annotated[TuneOptions | None, _SEARCH] = None,
 ) -> None:
     """Tune a model on a table. The same command resumes a run that was stopped.
 
     Args:
-        data: A CSV or other delimited text file of numbers.
+        data: A CSV or other delimited text file, or an Excel workbook.
         target: The column to predict, or 'last'.
         out: The run folder.
-        drop: Columns to leave out.
     """
-    from kelm_models.data.reading import read_table
-    from kelm_models.runs.files import RUN_FILES, is_same_file
-
-    if any(is_same_file(data, out / name) for name in RUN_FILES):
-        raise ValueError(f"The run would overwrite {data}. Choose another --out.")
-    _tune_table(read_table(data), target, drop, out, options)
+    _tune(data, target, out, storage, _merged(reading, search))
 
 
 @app.command
-def demo(*, out: Path = Path("run"), options: SearchOptions = _DEFAULTS) -> None:
+def demo(*, out: Path = Path("run"), search: Annotated[TuneOptions | None, _SEARCH] = None) -> None:
     """Tune a model on the diabetes table that comes with scikit-learn.
 
     Args:
@@ -86,49 +60,72 @@ def demo(*, out: Path = Path("run"), options: SearchOptions = _DEFAULTS) -> None
     """
     from kelm_models.data.demo import TARGET, demo_table
 
-    _tune_table(demo_table(), TARGET, (), out, options)
+    _tune(demo_table(), TARGET, out, None, _merged(search))
 
 
 @app.command
-def predict(run: Path, data: Path, /, *, out: Path = Path("predictions.csv")) -> None:
-    """Write the rows of a table, in order, with a prediction column.
+def predict(
+    run: Path,
+    data: Path,
+    /,
+    *,
+    out: Path = Path("predictions.csv"),
+    reading: Annotated[FileOptions | None, _DATA] = None,
+) -> None:
+    """Write the rows of a table, in order, with their predictions.
 
     Args:
         run: A run folder, or its model file.
-        data: A table with the run's feature columns, in any order.
-        out: The CSV file to write.
+        data: A table with the run's feature columns, in any order. For a forecast, recent rows.
+        out: The .csv or .xlsx file to write.
     """
-    from kelm_models.cli.display import say
-    from kelm_models.runs.predict import predict_file
+    from kelm_models.cli.display import show_predictions
+    from kelm_models.runs.predict import predict_table
 
-    say(f"Wrote {predict_file(run, data, out):,} predictions to {out}")
+    show_predictions(predict_table(run, data, out=out, **_merged(reading)), out)
 
 
-def _tune_table(
-    table: "Table", target: str, drop: tuple[str, ...], out: Path, options: SearchOptions
+@app.command
+def compare(
+    data: Path,
+    /,
+    *,
+    target: str,
+    out: Path,
+    storage: _Storage = None,
+    reading: Annotated[DataOptions | None, _DATA] = None,
+    search: Annotated[CompareOptions | None, _SEARCH] = None,
 ) -> None:
+    """Compare samplers and models over many seeds. The same command resumes.
+
+    Args:
+        data: A CSV or other delimited text file, or an Excel workbook.
+        target: The column to predict, or 'last'.
+        out: The folder for the tables, the report and the studies.
+    """
+    from kelm_models.cli.display import ProgressBar, show_comparison, show_reading
+    from kelm_models.runs.compare import compare_table
+
+    with ProgressBar() as bar:
+        hooks: dict[str, Any] = {"on_read": show_reading, "progress": bar.of_runs}
+        outcome = compare_table(
+            data, target=target, out=out, storage=storage, **hooks, **_merged(reading, search)
+        )
+    show_comparison(outcome, out)
+
+
+def _tune(data: Any, target: str, out: Path, storage: str | None, options: dict[str, Any]) -> None:
     import optuna
 
-    from kelm_models.cli.display import progress_bar, show_summary
-    from kelm_models.data.problem import Problem
-    from kelm_models.runs.tune import tune_problem
-    from kelm_models.tuning.objective import check_size
-    from kelm_models.tuning.tuned import TunedRegressor
+    from kelm_models.cli.display import ProgressBar, show_reading, show_summary
+    from kelm_models.runs.tune import tune_table
 
     optuna.logging.set_verbosity(optuna.logging.WARNING)
-    check_size(int(len(table) * (1 - options.test_size)))  # before every cell is parsed
-    problem = Problem.of(table, target, drop, options.test_size, options.seed)
-    tuner = TunedRegressor(
-        options.model,
-        sampler=options.sampler,
-        variant=options.variant,
-        n_trials=options.trials,
-        patience=options.patience,
-        timeout=options.timeout,
-        cv=options.folds,
-        n_jobs=options.jobs,
-        random_state=options.seed,
-    )
-    with progress_bar(problem, options.trials) as progress:
-        metrics = tune_problem(problem, tuner, out, options.storage, progress)
-    show_summary(metrics, out, options.storage)
+    with ProgressBar() as bar:
+        hooks: dict[str, Any] = {"on_read": show_reading, "progress": bar.of_trials}
+        metrics = tune_table(data, target=target, out=out, storage=storage, **hooks, **options)
+    show_summary(metrics, out, storage)
+
+
+def _merged(*groups: Any) -> dict[str, Any]:
+    return {name: value for group in groups if group for name, value in asdict(group).items()}

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import os
-import shlex
-import subprocess
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,99 +12,125 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from kelm_models.cli.text import printable
-from kelm_models.passwords import hide_passwords
+from kelm_models.data.description import column_roles, notes, split_in_words
+from kelm_models.report import verdicts
 from kelm_models.runs import files
+from kelm_models.runs.command_lines import quoted
+from optuna_swarm.output.tables import shown
+from optuna_swarm.storage.passwords import hide_passwords
 
 if TYPE_CHECKING:
+    import pandas as pd
     from optuna import Study
 
     from kelm_models.data.problem import Problem
+    from kelm_models.tuning.tuner import Search
+    from optuna_swarm.comparison.outcome import Comparison
 
+_MOST_NAMES = 40
+_MOST_PARAMETERS = 20
 # Markup and emoji codes are off, since column names and paths are printed.
 _console = Console(markup=False, emoji=False, highlight=False)
 
 
-def say(text: str = "") -> None:
-    encoded = printable(text).encode(_console.encoding, errors="backslashreplace")
-    _console.print(encoded.decode(_console.encoding), soft_wrap=True)
+def _safe(text: str) -> str:
+    return printable(text).encode(_console.encoding, "backslashreplace").decode(_console.encoding)
 
 
-@contextmanager
-def progress_bar(problem: Problem, n_trials: int) -> Iterator[Callable[[Study], None]]:
-    """A callback for the study. Nothing is printed until the search really starts."""
-    from kelm_models.tuning.tuner import n_complete
+def _say(*lines: str) -> None:
+    for line in lines:
+        _console.print(_safe(line), soft_wrap=True)
 
-    bar = progress.Progress(
-        progress.BarColumn(bar_width=24),
-        progress.MofNCompleteColumn(),
-        progress.TextColumn("trials  best CV RMSE {task.fields[best]}  time left"),
-        progress.TimeRemainingColumn(),
-        console=_console,
+
+def _table(names: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    columns = (
+        Column(_safe(n), justify="right" if j else "left", overflow="fold")
+        for j, n in enumerate(names)
     )
-    with ExitStack() as shown:
-
-        def update(study: Study) -> None:
-            done = n_complete(study)
-            best = _number(study.best_value if done else None)
-            if not bar.tasks:
-                _introduce(problem, done)
-                shown.enter_context(bar).add_task(
-                    "", total=max(n_trials, done), completed=done, best=best
-                )
-            bar.update(bar.task_ids[0], completed=done, best=best)
-
-        yield update
+    table = Table(*columns, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*(_safe(shown(cell)) for cell in row))
+    _console.print(table)
 
 
-def _introduce(problem: Problem, n_stored: int) -> None:
-    say(
-        f"Read {len(problem.table):,} rows from {problem.table.source}: "
+def _some(items: Sequence[str], most: int) -> str:
+    return ", ".join(items[:most]) + (
+        f" and {len(items) - most:,} more" if len(items) > most else ""
+    )
+
+
+class ProgressBar(ExitStack):
+    """Appears at its first update."""
+
+    _bar: progress.Progress | None = None
+
+    def of_trials(self, search: Search, study: Study) -> None:
+        metric, done = search.objective.metric, search.n_complete(study)
+        if done and self._bar is None:
+            _say(f"Resuming after {done:,} trials.")
+        best = shown(metric.flipped(study.best_value) if done else None)
+        self._show(done, max(search.n_trials, done), f"trials  best CV {metric.label} {best}")
+
+    def of_runs(self, done: int, total: int) -> None:
+        self._show(done, total, "runs")
+
+    def _show(self, done: int, total: int, text: str) -> None:
+        if self._bar is None:
+            columns = progress.BarColumn(bar_width=24), progress.MofNCompleteColumn()
+            rest = (
+                progress.TextColumn("{task.description}  time left"),
+                progress.TimeRemainingColumn(),
+            )
+            self._bar = self.enter_context(progress.Progress(*columns, *rest, console=_console))
+            self._bar.add_task("", total=total, completed=done)
+        self._bar.update(self._bar.task_ids[0], completed=done, description=_safe(text))
+
+
+def show_reading(problem: Problem) -> None:
+    table = problem.dataset.table
+    _say(
+        f"Read {len(table):,} rows from {table.source}: "
         f"{len(problem.train):,} to train on, {len(problem.test):,} to test on."
     )
-    say(f"Predicting {problem.target} from {', '.join(problem.features)}.")
-    if n_stored:
-        say(f"Resuming after {n_stored:,} trials.")
+    by_role: dict[str, list[str]] = {}
+    for name, role in column_roles(problem).items():
+        by_role.setdefault(role, []).append(name)
+    _say(*(f"  {role}: {_some(names, _MOST_NAMES)}" for role, names in by_role.items()))
+    _say(*notes(problem), split_in_words(problem))
 
 
 def show_summary(metrics: dict[str, Any], out: Path, storage: str | None) -> None:
-    say()
-    written = [files.MODEL, files.METRICS] if storage else [files.STUDY, files.MODEL, files.METRICS]
+    _say("")
     if metrics["test"]:
-        _show_test(metrics)
-        written.append(files.TEST_PREDICTIONS)
-    else:
-        say("No rows were held out, so there is no test result.")
-    params = ", ".join(f"{name}={_number(v)}" for name, v in metrics["best_params"].items())
-    say()
-    say(f"Best parameters: {params} (CV RMSE {_number(metrics['cv']['rmse'])})")
-    say(f"Files in {out}: {', '.join(written)}")
-    say(
-        f"Predict:   {_command('kelm', 'predict', str(out), 'NEW.csv', '--out', 'predictions.csv')}"
+        _table(*verdicts.score_table(metrics))
+    _say(verdicts.headline(metrics), *verdicts.cautions(metrics), *verdicts.remarks(metrics), "")
+    params = _some(
+        [f"{name}={shown(v)}" for name, v in metrics["best_params"].items()], _MOST_PARAMETERS
     )
     location = hide_passwords(storage or f"sqlite:///{(out / files.STUDY).as_posix()}")
-    say(f"Dashboard: {_command('optuna-dashboard', location)}")
+    _say(
+        f"Best parameters: {params or 'all fixed'} ({verdicts.validation_score(metrics)})",
+        f"Report:    {out / files.REPORT}",
+        f"Predict:   kelm predict {quoted([str(out)])} NEW.csv --out predictions.csv",
+        f"Dashboard: {quoted(['optuna-dashboard', location])}",
+    )
 
 
-def _show_test(metrics: dict[str, Any]) -> None:
-    headings = {"rmse": "RMSE", "mae": "MAE", "r2": "R2"}
-    columns = (Column(heading, justify="right") for heading in headings.values())
-    table = Table(f"On {metrics['rows']['test']:,} test rows", *columns, box=None, pad_edge=False)
-    results = {metrics["settings"]["model"]: metrics["test"]} | {
-        f"baseline: {name}": scores for name, scores in metrics["baselines"].items()
-    }
-    for name, scores in results.items():
-        table.add_row(name, *(_number(scores[key]) for key in headings))
-    _console.print(table)
-    winner, scores = min(metrics["baselines"].items(), key=lambda item: item[1]["rmse"])
-    if scores["rmse"] < metrics["test"]["rmse"]:
-        say(f"The {winner} baseline has a lower test RMSE than the tuned model.")
-    if (count := metrics["test_scorings"]) > 1:
-        say(f"{count} models of this run have been scored on these rows; the figure may flatter.")
+def show_predictions(results: pd.DataFrame, out: Path) -> None:
+    n_predicted = results["prediction"].count()
+    _say(*results.attrs["notes"], f"Wrote {n_predicted:,} predictions to {out}")
+    if n_predicted < len(results):
+        _say(
+            f"{len(results) - n_predicted:,} row(s) have too little known past, and are left blank."
+        )
 
 
-def _number(value: float | None) -> str:
-    return "-" if value is None else f"{value:.4g}"
-
-
-def _command(*words: str) -> str:
-    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+def show_comparison(comparison: Comparison, out: Path) -> None:
+    summary = comparison.summary[
+        ["model", "sampler", "variant", "mean", "std", "median", "best", "rank"]
+    ]
+    _say("", comparison.caption)
+    _table(list(summary), summary.to_numpy())
+    for contest in comparison.contests:
+        _say("", f"{contest.title}: {' '.join(contest.findings())}")
+    _say("", *comparison.recommendations(), f"Report and tables: {out / files.REPORT}")

@@ -1,15 +1,14 @@
 """The table behind ``kelm demo``."""
 
-from sklearn.datasets import load_diabetes
-
 from kelm_models.data.table import Table
 
+SOURCE = "the diabetes table"
 TARGET = "progression"
 
 
 def demo_table() -> Table:
     """Diabetes progression after a year (Efron et al. 2004), which scikit-learn bundles."""
-    data = load_diabetes(scaled=False)
-    columns = [[f"{value:g}" for value in column] for column in (*data.data.T, data.target)]
-    lines = list(range(2, len(data.target) + 2))
-    return Table("the diabetes table", [*data.feature_names, TARGET], columns, lines)
+    from sklearn.datasets import load_diabetes
+
+    frame = load_diabetes(as_frame=True, scaled=False).frame.rename(columns={"target": TARGET})
+    return Table.of_frame(frame, SOURCE)

@@ -1,49 +1,73 @@
-"""Numbers as people write them, with a decimal point or a decimal comma."""
+"""Numbers as people write them, and the ways in which they write that one is missing."""
 
 from __future__ import annotations
 
+import math
 import re
+import unicodedata
 from collections.abc import Iterable
 
-_NUMBER = re.compile(r"\s*[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?\s*")
-# One mark before three digits can be a decimal mark or can group thousands.
-_EITHER_WAY = re.compile(r"\s*[-+]?[1-9]\d{0,2}[.,]\d{3}\s*")
-_GROUPED = {
-    mark: re.compile(rf"\s*[-+]?[1-9]\d{{0,2}}(\{other}\d{{3}})+(\{mark}\d*)?\s*")
+NO_LABEL = frozenset({"", "na", "n/a", "n.a.", "nan", "null", "?", "#n/a", "<na>", "nat"})
+# Some of these are fine names for a class, but none is a number.
+NO_VALUE = NO_LABEL | {"none", "-", "--", "---", ".", "/", "\N{EM DASH}", "\N{EN DASH}", "\\n"}
+NO_VALUE |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
+
+# Squares of larger numbers overflow.
+LARGEST = 1e150
+_CURRENCY = re.compile(r"[$€£¥₹]\s*|\s*[$€£¥₹]")
+_SPACED_THOUSANDS = re.compile(r"[-+]?\d{1,3}([ '\u2019]\d{3})+([.,]\d*)?")
+_FORMS = {
+    mark: re.compile(
+        rf"[-+]?((\d+|[1-9]\d{{0,2}}(\{other}\d{{3}})+)(\{mark}\d*)?|\{mark}\d+)([eE][-+]?\d+)?"
+    )
     for mark, other in (".,", ",.")
 }
 
 
-def looks_like_number(cell: str) -> bool:
-    return _NUMBER.fullmatch(cell) is not None
-
-
-def decimal_mark(cells: Iterable[str]) -> str | None:
-    """The mark that the first telling cell uses; ``None`` if commas leave it open."""
-    is_open = False
-    for cell in cells:
-        if ("," in cell or "." in cell) and looks_like_number(cell):
-            if not _EITHER_WAY.fullmatch(cell):
-                return "." if _is_number(cell, ".") else ","
-            is_open |= "," in cell
-    return None if is_open else "."
+def plain(text: str) -> str:
+    """What is left when letter case, padding and the width of characters do not count."""
+    return " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
 
 
 def to_number(cell: str, mark: str) -> float:
-    """Raises ``ValueError`` unless the cell is a number written with this decimal mark."""
-    grouping = "," if mark == "." else "."
-    if grouping in cell:
-        if not _GROUPED[mark].fullmatch(cell):
-            raise ValueError(cell)
-        cell = cell.replace(grouping, "")
-    if "_" in cell:  # Python's float() would take it as grouping
-        raise ValueError(cell)
-    return float(cell.replace(",", "."))
+    """NaN unless the cell is a number that is written with this decimal mark."""
+    text, factor = _bare(cell)
+    if not _FORMS[mark].fullmatch(text):
+        return math.nan
+    value = float(text.replace("," if mark == "." else ".", "").replace(",", ".")) / factor
+    return value if abs(value) < LARGEST else math.nan
 
 
-def _is_number(cell: str, mark: str) -> bool:
-    try:
-        to_number(cell, mark)
-    except ValueError:
-        return False
-    return True
+def marks_that_fit(cell: str) -> str:
+    """Both for 12 and for 1,234, one for 1,5, and neither for a word."""
+    text, _ = _bare(cell)
+    return "".join(mark for mark, form in _FORMS.items() if form.fullmatch(text))
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The mark that the first telling cell uses."""
+    fits = (marks_that_fit(cell) for cell in cells if "," in cell or "." in cell)
+    return next((marks for marks in fits if len(marks) == 1), None)
+
+
+def _bare(cell: str) -> tuple[str, int]:
+    """The digits without their trimmings, and what those say that they must be divided by."""
+    if len(cell) > 60:
+        return cell.strip(), 1
+    text = unicodedata.normalize("NFKC", cell).strip().replace("\N{MINUS SIGN}", "-")
+    text, factor = _CURRENCY.sub("", text.removeprefix("'")), 1
+    if text.startswith("(") and text.endswith(")"):  # an accountant's negative
+        text, factor = text[1:-1], -1
+    if text.endswith("%"):
+        text, factor = text[:-1].rstrip(), factor * 100
+    if _SPACED_THOUSANDS.fullmatch(text):
+        text = re.sub(r"[ '\u2019]", "", text)
+    return text, factor
+
+
+def written(value: float) -> str:
+    """A number as a cell that can be read in one way only."""
+    if value.is_integer() and abs(value) < 1e16:
+        return str(int(value))
+    text = repr(value)
+    return f"{text}0" if text[-4:-3] == "." and "e" not in text and abs(value) >= 1 else text

@@ -1,62 +1,195 @@
-"""A table divided into features and a target, and into training and test rows."""
+"""A data set divided into training and test rows, as features and targets."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from kelm_models.arrays import Array, Rows
-from kelm_models.data.splits import identical_rows, random_holdout
-from kelm_models.data.table import Table, unnamed
+from kelm_models.arrays import Array, Fold, Labels, Matrix, Rows
+from kelm_models.data.dataset import Dataset
+from kelm_models.data.preparation import Preparation
+from kelm_models.data.series import Forecast, looks_like_series
+from kelm_models.data.splits import ForwardSplit, identical_rows, random_holdout
+from kelm_models.data.table import Table
 
 _FEWEST_ROWS = 10
 
 
 @dataclass(frozen=True)
 class Problem:
-    table: Table
-    features: list[str]
-    target: str
-    X: Array
-    y: Array
+    """``train`` and ``test`` count the cases: the rows that can be learned from or scored.
+
+    Attributes:
+        rows: The data set's row that holds each case's target.
+        origins: The row that each case is predicted from. It differs only in a forecast.
+        groups: Each case's group, or its time.
+        previous: In a time split, the last target known before each case.
+    """
+
+    dataset: Dataset
+    split: str
+    preparation: Preparation
+    rows: Rows
+    origins: Rows
+    X: Matrix
+    y: Labels
     train: Rows
     test: Rows
+    groups: Labels | None
+    previous: Labels | None
 
     @classmethod
-    def of(
-        cls, table: Table, target: str, drop: Sequence[str], test_size: float, seed: int
-    ) -> Problem:
-        is_last = target == "last" and not table.has(target)
-        target_column = len(table.names) - 1 if is_last else table.find(target)
-        target = table.names[target_column]
-        left_out = {target_column, *map(table.find, drop)}
-        if table.names[0] == unnamed(0):  # the row numbers that pandas and R save
-            left_out.add(0)
-        features = [name for index, name in enumerate(table.names) if index not in left_out]
-        if not features:
-            raise ValueError(f"{table.source} has no column left to predict {target!r} from.")
-        if not 0 <= test_size < 1:
-            raise ValueError(f"--test-size must be at least 0 and below 1, got {test_size}.")
-        try:
-            values = table.numbers([*features, target])
-        except ValueError as error:
-            raise ValueError(
-                f"{error} Correct the file, or leave a feature out with --drop."
-            ) from None
-        X, y = values[:, :-1], values[:, -1]
-        labels = identical_rows(X)
-        if (n_distinct := len(np.unique(labels))) < _FEWEST_ROWS:
-            raise ValueError(
-                f"Too few rows: {table.source} has {n_distinct} with different features, and "
-                f"tuning needs at least {_FEWEST_ROWS}."
+    def of(cls, dataset: Dataset, seed: int, may_be_sparse: bool) -> Problem:
+        options, values, timeline = dataset.options, dataset.values, dataset.timeline
+        target = dataset.target.name
+        split = _kind_of_split(dataset)
+        y = values[target]
+        is_known = y != "" if dataset.classifies else ~np.isnan(y)
+        if dataset.classifies:
+            y = np.array([dataset.spellings[word] for word in y], dtype=object)
+        times = timeline.times({target: y} | values)
+        rows = origins = np.flatnonzero(is_known & ~np.isnan(times))
+        forecast = None
+        if split == "time":
+            rows = origins = rows[np.argsort(times[rows], kind="stable")]
+        if options.lags:
+            own = times[: len(dataset.table)]
+            forecast = Forecast.of(
+                own[~np.isnan(own)], timeline.has_dates, options.lags, options.horizon or 1
             )
-        if not np.ptp(y):
+            rows, origins = _forecast_cases(dataset, forecast, times, rows)
+        columns = [dataset.target] * bool(forecast) + dataset.features
+        if not columns and not timeline.has_dates:
             raise ValueError(
-                f"{target!r} is the same in every row, so there is nothing to predict."
+                f"{dataset.table.source} has no column left to predict {target!r} from"
+                + "".join(f"; {name} is left out ({why})" for name, why in dataset.left_out.items())
+                + ". --role keeps a column, and --lags forecasts a series from its own past."
             )
-        return cls(table, features, target, X, y, *random_holdout(labels, test_size, seed))
 
-    def rows(self, rows: Rows) -> tuple[Array, Array]:
-        return self.X[rows], self.y[rows]
+        groups = times[rows] if split == "time" else None
+        if dataset.group:
+            groups = np.resize(values[dataset.group.name], len(y))[rows]
+        train, test = _hold_out(dataset, split, rows, y[rows], groups, seed)
+        if forecast and len(test):  # nothing may be learned from after the first test origin
+            train = train[times[rows[train]] <= times[origins[test]].min()]
+        _check_enough(dataset, y[rows[train]])
+        preparation = Preparation.learned(
+            columns,
+            timeline,
+            forecast,
+            values,
+            origins[train],
+            may_be_sparse=may_be_sparse,
+            max_correlation=options.max_correlation,
+            pca=options.pca,
+        )
+        previous = None
+        if forecast:
+            previous = y[origins]
+        elif split == "time":
+            previous = y[rows[np.maximum(np.searchsorted(times[rows], times[rows]) - 1, 0)]]
+        X = preparation.features(values, origins)
+        return cls(
+            dataset, split, preparation, rows, origins, X, y[rows], train, test, groups, previous
+        )
+
+    @property
+    def levels(self) -> Array | None:
+        """A forecast learns the change from these, which goes on holding when a series drifts."""
+        is_change = self.preparation.forecast and not self.dataset.classifies
+        return self.previous if is_change else None
+
+    def to_learn(self, cases: Rows) -> tuple[Matrix, Labels]:
+        y = self.y[cases] if self.levels is None else self.y[cases] - self.levels[cases]
+        return self.X[cases], y
+
+    @property
+    def cv(self) -> Any:
+        folds, forecast = self.dataset.options.folds, self.preparation.forecast
+        if self.split != "time":
+            return folds
+        return ForwardSplit(folds, gap=forecast.horizon if forecast else 0)
+
+    def test_table(self) -> Table:
+        """The test cases' rows as they were written."""
+        table, other, rows = self.dataset.table, self.dataset.test_table, self.rows[self.test]
+        return other.take((rows - len(table)).tolist()) if other else table.take(rows.tolist())
+
+
+def _kind_of_split(dataset: Dataset) -> str:
+    options, n_rows = dataset.options, len(dataset.table)
+    if options.split or dataset.group:
+        return options.split or "group"
+    if dataset.timeline.columns or options.lags:
+        return "time"
+    numbers = (dataset.values[c.name][:n_rows] for c in dataset.features if c.role == "number")
+    if looks_like_series(numbers, dataset.values[dataset.target.name][:n_rows]):
+        raise ValueError(
+            f"The rows of {dataset.table.source} look like a time series, which a random split "
+            "would flatter. Choose --split time to test on the latest rows, or --split random."
+        )
+    return "random"
+
+
+def _forecast_cases(dataset: Dataset, forecast: Forecast, times: Array, known: Rows) -> Fold:
+    """The rows whose origin has a known target and enough steps before it, and those origins."""
+    steps = forecast_steps(forecast, times, dataset.table, dataset.test_table)
+    found = pd.Index(steps[known]).get_indexer(steps[known] - forecast.horizon)
+    is_usable = (found >= 0) & (steps[known] - forecast.horizon >= forecast.lags - 1)
+    return known[is_usable], known[found[is_usable]]
+
+
+def forecast_steps(forecast: Forecast, times: Array, *tables: Table | None) -> Rows:
+    """Each row's step, or -1 if it has no time. Two rows in one step are an error."""
+    steps, is_timed = np.full(len(times), -1), ~np.isnan(times)
+    steps[is_timed] = forecast.steps(times[is_timed])
+    if (repeats := np.flatnonzero(pd.Index(steps).duplicated() & is_timed)).size:
+        earlier = np.argmax(steps == steps[repeats[0]])
+        places = [f"{t.source}, line {line}" for t in tables if t for line in t.lines]
+        raise ValueError(
+            f"{places[repeats[0]]} has the time of {places[earlier]}. "
+            "A forecast needs one series, with one row for each step."
+        )
+    return steps
+
+
+def _hold_out(
+    dataset: Dataset, split: str, rows: Rows, y: Labels, groups: Labels | None, seed: int
+) -> Fold:
+    cases, test_size = np.arange(len(rows)), dataset.options.test_size
+    if dataset.test_table is not None:
+        is_test = rows >= len(dataset.table)
+        if not is_test.any():
+            raise ValueError(f"{dataset.test_table.source} has no row that can be scored.")
+        return cases[~is_test], cases[is_test]
+    _check_enough(dataset, y)
+    if groups is not None and split == "time":
+        n_test = int(np.ceil(round(len(rows) * test_size, 6)))
+        cut = np.searchsorted(groups, groups[-n_test]) if n_test else len(rows)
+        return cases[:cut], cases[cut:]
+    if groups is not None:
+        labels = pd.factorize(groups)[0]
+        if labels.max() < 2:
+            raise ValueError(f"Too few groups: {labels.max() + 1} cannot be split and validated.")
+        return random_holdout(labels, test_size, seed)
+    codes = [pd.factorize(dataset.values[c.name][rows])[0] for c in dataset.features]
+    labels = identical_rows(np.column_stack(codes))
+    if labels.max() < 2:
+        raise ValueError(f"Too few rows: {labels.max() + 1} have different features.")
+    return random_holdout(labels, test_size, seed, y if dataset.classifies else None)
+
+
+def _check_enough(dataset: Dataset, y: Labels) -> None:
+    source, target = dataset.table.source, dataset.target.name
+    if len(y) < _FEWEST_ROWS * (1 - dataset.options.test_size):
+        raise ValueError(
+            f"Too few rows: {source} has {len(y)} to learn {target!r} from, and tuning needs "
+            f"{_FEWEST_ROWS}."
+        )
+    if len(pd.unique(y)) < 2:
+        raise ValueError(
+            f"{target!r} is the same in every training row, so there is nothing to learn."
+        )

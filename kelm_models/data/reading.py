@@ -1,102 +1,79 @@
-"""From a delimited text file to a table of cells."""
+"""From a file, or a DataFrame, to a table of cells."""
 
 from __future__ import annotations
 
-import csv
-import io
-import re
-from collections import Counter
-from collections.abc import Iterator
-from itertools import islice
+import os
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import TypeAlias
 
-from charset_normalizer import from_bytes
+import pandas as pd
+from python_calamine import CalamineError, CalamineWorkbook
 
-from kelm_models.data.numbers import looks_like_number
-from kelm_models.data.table import Table, unnamed
+from kelm_models.data.delimited import delimited_rows
+from kelm_models.data.layout import table_of
+from kelm_models.data.numbers import plain
+from kelm_models.data.table import Table, as_cell, check_size
+
+Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Table
 
 MAX_FILE_BYTES = 500 * 2**20
-_ENCODINGS = ["utf_8", "utf_16", "gb18030", "cp1252"]
-# In order of preference: a file with semicolons often has decimal commas too.
-_SEPARATORS = "\t;|, "
-_SAMPLE_ROWS = 200
-
-# A row's line number in the file, and its cells.
-_Row = tuple[int, list[str]]
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
-def read_table(path: Path) -> Table:
-    """Titles above the header, empty rows and empty columns are left out."""
-    text = _read_text(path)
-    try:
-        separator = max(_SEPARATORS, key=lambda candidate: _regularity(text, candidate))
-        rows = list(_rows(text, separator))
-    except csv.Error as error:
-        raise ValueError(f"{path.name} cannot be read as a table: {error}.") from None
-    if not rows:
-        raise ValueError(f"{path.name} is empty.")
-    (header_line, header), *body = rows[_header_index(rows) :]
-    if all(looks_like_number(cell) for cell in header if cell.strip()):
-        body = [(header_line, header), *body]
-        header = [str(index + 1) for index in range(_usual_width(rows))]
-    for line, cells in body:
-        if any(cell.strip() for cell in cells[len(header) :]):
-            raise ValueError(
-                f"{path.name}, line {line}: {len(cells)} cells under {len(header)} column names."
-            )
-        cells += [""] * (len(header) - len(cells))
-    columns = [[cells[index] for _, cells in body] for index in range(len(header))]
-    named = [
-        (name.strip() or unnamed(index), cells)
-        for index, (name, cells) in enumerate(zip(header, columns, strict=True))
-        if name.strip() or any(cell.strip() for cell in cells)
-    ]
-    lines = [line for line, _ in body]
-    return Table(path.name, [name for name, _ in named], [cells for _, cells in named], lines)
-
-
-def _read_text(path: Path) -> str:
+def read_table(
+    source: Source,
+    *,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    needs: Sequence[str] = (),
+) -> Table:
+    """The cells as text. Of several sheets, the only one with the columns in ``needs`` is taken."""
+    if isinstance(source, Table):
+        return source
+    if isinstance(source, pd.DataFrame):
+        return Table.of_frame(source)
+    path = Path(source)
     if not path.is_file():
         raise ValueError(f"There is no file {path}.")
     if path.stat().st_size > MAX_FILE_BYTES:
         raise ValueError(f"{path.name} is larger than the limit of {MAX_FILE_BYTES >> 20} MiB.")
-    is_workbook = path.suffix.lower() in (".xls", ".xlsx", ".ods")
-    decoded = None if is_workbook else from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS).best()
-    if decoded is None:
-        raise ValueError(f"{path.name} is not a text table. Save it as CSV in UTF-8.")
-    return str(decoded)
+    if path.suffix.lower() not in _WORKBOOKS:
+        return table_of(path.name, delimited_rows(path, encoding))
+    try:
+        with path.open("rb") as file:
+            return _from_workbook(CalamineWorkbook.from_filelike(file), path.name, sheet, needs)
+    except CalamineError as error:
+        raise ValueError(f"{path.name} cannot be read as a workbook: {error}.") from None
 
 
-def _rows(text: str, separator: str) -> Iterator[_Row]:
-    lines: Iterator[str] = io.StringIO(text, newline=None)
-    if separator == " ":
-        lines = (re.sub(r"\s+", " ", line.strip()) for line in lines)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    return ((reader.line_num, cells) for cells in reader if "".join(cells).strip())
+def _from_workbook(
+    book: CalamineWorkbook, source: str, sheet: str | None, needs: Sequence[str]
+) -> Table:
+    names = book.sheet_names
+    if sheet is not None or len(names) == 1:
+        known = {str(place + 1): name for place, name in enumerate(names)} | {
+            plain(n): n for n in names
+        }
+        if (name := known.get(plain(str(sheet or 1)))) is None:
+            raise ValueError(f"{source} has no sheet {sheet!r}. It has: {', '.join(names)}.")
+        return _from_sheet(book, source, name)
+    tables = {}
+    for name in names:
+        with suppress(ValueError):  # an empty sheet, or one with notes
+            if len(table := _from_sheet(book, f"{source}, sheet {name}", name)) > 0:
+                tables[name] = table
+    fitting = [name for name, table in tables.items() if all(map(table.has, needs))] or [*tables]
+    if len(fitting) != 1:
+        raise ValueError(f"{source} has the sheets {', '.join(names)}. Choose one with --sheet.")
+    return tables[fitting[0]]
 
 
-def _regularity(text: str, separator: str) -> tuple[bool, float]:
-    """Whether nearly all rows split alike, and failing that how many do."""
-    sample = list(islice(_rows(text, separator), _SAMPLE_ROWS))
-    width = _usual_width(sample)
-    if width < 2:
-        return False, 0 if separator == "," else -1
-    share = sum(len(cells) == width for _, cells in sample) / len(sample)
-    return (True, 0) if share > 0.8 else (False, share)
-
-
-def _usual_width(rows: list[_Row]) -> int:
-    widths = Counter(len(cells) for _, cells in rows)
-    return max(widths, key=lambda width: (widths[width], width), default=0)
-
-
-def _header_index(rows: list[_Row]) -> int:
-    """The first row that is about as full as the data; titles and notes are shorter."""
-    filled = [sum(bool(cell.strip()) for cell in cells) for _, cells in rows[:_SAMPLE_ROWS]]
-    usual = Counter(filled).most_common(1)[0][0]
-    for index, count in enumerate(filled):
-        # A saved index column has no name, so a header may be one name short.
-        is_unnamed_index = count == usual - 1 and not rows[index][1][0].strip()
-        if count >= usual or is_unnamed_index:
-            return index
-    return 0
+def _from_sheet(book: CalamineWorkbook, source: str, name: str) -> Table:
+    sheet = book.get_sheet_by_name(name)
+    check_size(source, sheet.height, sheet.width)
+    rows = enumerate(
+        (list(map(as_cell, row)) for row in sheet.to_python()), (sheet.start or [0])[0] + 1
+    )
+    return table_of(source, [(line, cells) for line, cells in rows if "".join(cells).strip()])

@@ -1,44 +1,81 @@
-"""Random splits that keep identical rows together, so that none is tested on its own copy.
+"""Splits that leak nothing: by label, so that copies and groups stay together, or forward in time.
 
-Where all rows differ, they are scikit-learn's splits for the same seed.
+Where all rows differ, the random ones are scikit-learn's splits for the same seed.
 """
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
-from sklearn.model_selection import KFold, train_test_split
+from sklearn.model_selection import KFold, StratifiedKFold, TimeSeriesSplit, train_test_split
 
-from kelm_models.arrays import Array, Rows
+from kelm_models.arrays import Fold, Labels, Matrix, Rows
+from kelm_models.estimators.samples import row_labels
 
 
-def identical_rows(features: Array) -> Rows:
+def identical_rows(features: Matrix) -> Rows:
     """A label per row, shared by equal rows and counted in order of first appearance."""
-    _, first, labels = np.unique(features, axis=0, return_index=True, return_inverse=True)
-    return np.argsort(np.argsort(first))[labels.ravel()]
+    _, first, labels = np.unique(row_labels(features), return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(first))[labels]
 
 
-def random_folds(labels: Rows, n_folds: int, seed: int) -> Iterator[tuple[Rows, Rows]]:
+def random_folds(
+    labels: Rows, n_folds: int, seed: int, classes: Labels | None = None
+) -> Iterator[Fold]:
     n_labels = labels.max() + 1
     if n_labels < n_folds:
         raise ValueError(
             f"Too few rows: {n_folds} folds need at least {n_folds} different training rows or "
             f"groups, got {n_labels} (n_samples={len(labels)})."
         )
-    for _, held_out in KFold(n_folds, shuffle=True, random_state=seed).split(range(n_labels)):
-        yield _rows_by_label(labels, held_out)
+    strata = _strata(labels, classes)
+    kind = KFold if strata is None or np.bincount(strata).max() < n_folds else StratifiedKFold
+    with warnings.catch_warnings(action="ignore"):  # that a rare class misses some folds
+        splits = list(kind(n_folds, shuffle=True, random_state=seed).split(range(n_labels), strata))
+    return (_rows_by_label(labels, held_out) for _, held_out in splits)
 
 
-def random_holdout(labels: Rows, test_size: float, seed: int) -> tuple[Rows, Rows]:
+def random_holdout(
+    labels: Rows, test_size: float, seed: int, classes: Labels | None = None
+) -> Fold:
     """Training and test rows. ``test_size`` is a share of the labels."""
-    held_out = np.arange(0)
-    if test_size:
-        every_label = np.arange(labels.max() + 1)
-        _, held_out = train_test_split(every_label, test_size=test_size, random_state=seed)
+    drawn, strata = np.arange(labels.max() + 1), _strata(labels, classes)
+    if not test_size:
+        return _rows_by_label(labels, drawn[:0])
+    if strata is not None:
+        is_shared = np.bincount(strata)[strata] > 1  # the only row of a class is trained on
+        if is_shared.sum() * min(test_size, 1 - test_size) >= len(np.unique(strata)):
+            drawn, strata = drawn[is_shared], strata[is_shared]
+        else:
+            strata = None
+    _, held_out = train_test_split(drawn, test_size=test_size, random_state=seed, stratify=strata)
     return _rows_by_label(labels, held_out)
 
 
-def _rows_by_label(labels: Rows, held_out: Rows) -> tuple[Rows, Rows]:
+def _strata(labels: Rows, classes: Labels | None) -> Rows | None:
+    """The class of each label's first row."""
+    if classes is None:
+        return None
+    return np.unique(classes, return_inverse=True)[1][np.unique(labels, return_index=True)[1]]
+
+
+def _rows_by_label(labels: Rows, held_out: Rows) -> Fold:
     is_held_out = np.isin(labels, held_out)
     return np.flatnonzero(~is_held_out), np.flatnonzero(is_held_out)
+
+
+class ForwardSplit(TimeSeriesSplit):
+    """Expanding windows over moments, given as ``groups``, so that none is cut in two."""
+
+    def split(self, X: Matrix, y: Any = None, groups: Any = None) -> Iterator[Fold]:
+        moments, labels = np.unique(groups, return_inverse=True)
+        if len(moments) // (self.n_splits + 1) <= self.gap:
+            raise ValueError(
+                f"Too few rows: {len(moments)} moments cannot make {self.n_splits} forward folds "
+                f"with a gap of {self.gap}."
+            )
+        for train, held_out in super().split(moments):
+            yield np.flatnonzero(labels <= train[-1]), np.flatnonzero(np.isin(labels, held_out))

@@ -1,91 +1,100 @@
-"""A table's cells as they were written, and its columns as numbers."""
+"""A table's cells as they were written."""
 
 from __future__ import annotations
 
 import difflib
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import chain
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
 
-import numpy as np
+import pandas as pd
 
-from kelm_models.arrays import Array
-from kelm_models.data.numbers import decimal_mark, to_number
+from kelm_models.data.numbers import decimal_mark, plain, written
 
-# Squares of larger numbers overflow.
-_LARGEST = 1e150
+MAX_ROWS = 2_000_000
+MAX_COLUMNS = 5_000
+MAX_CELLS = 25_000_000
 
 
 @dataclass(frozen=True)
 class Table:
-    """``lines`` holds each row's line number in the file called ``source``."""
+    """``lines`` holds each row's line number in ``source``, and ``notes`` what was skipped."""
 
     source: str
     names: list[str]
     columns: list[list[str]]
-    lines: list[int]
+    lines: Sequence[int]
+    notes: list[str] = field(default_factory=list)
+    has_header: bool = True
+
+    @classmethod
+    def of_frame(cls, frame: pd.DataFrame, source: str = "The table") -> Table:
+        check_size(source, *frame.shape)
+        if isinstance(frame.index, pd.DatetimeIndex):
+            frame = frame.reset_index(names=frame.index.name or "time")
+        cells = frame.astype(object).where(frame.notna(), "")
+        columns = [list(map(as_cell, column.tolist())) for _, column in cells.items()]
+        return cls(source, [str(name).strip() for name in frame], columns, range(1, len(frame) + 1))
 
     def __len__(self) -> int:
         return len(self.lines)
 
     def take(self, rows: Sequence[int]) -> Table:
         columns = [[cells[row] for row in rows] for cells in self.columns]
-        return Table(self.source, self.names, columns, [self.lines[row] for row in rows])
+        return replace(self, columns=columns, lines=[self.lines[row] for row in rows])
 
     def has(self, name: str) -> bool:
-        return plain(name) in map(plain, self.names)
+        return plain(name) in self._by_plain_name
 
     def find(self, name: str) -> int:
         """The column with this name, whatever its letter case and padding."""
-        matches = [i for i, known in enumerate(self.names) if known == name] or [
-            i for i, known in enumerate(self.names) if plain(known) == plain(name)
-        ]
+        alike = self._by_plain_name.get(plain(name), [])
+        matches = [index for index in alike if self.names[index] == name] or alike
         if len(matches) > 1:
             raise ValueError(
                 f"{self.source} has {len(matches)} columns named {name!r}. Rename one."
             )
         if matches:
             return matches[0]
-        by_plain_name = {plain(known): known for known in self.names}
-        nearest = difflib.get_close_matches(plain(name), by_plain_name, n=1, cutoff=0.5)
-        shown = ", ".join(self.names[:20]) + (", ..." if len(self.names) > 20 else "")
-        hint = f"Did you mean {by_plain_name[nearest[0]]!r}?" if nearest else f"It has: {shown}."
+        nearest = difflib.get_close_matches(plain(name), self._by_plain_name, n=1, cutoff=0.5)
+        hint = f"It has: {', '.join(self.names[:20])}{', ...' if len(self.names) > 20 else ''}."
+        if not self.has_header:
+            hint = f"It has no header, so its columns are called 1 to {len(self.names)}."
+        elif nearest:
+            hint = f"Did you mean {self.names[self._by_plain_name[nearest[0]][0]]!r}?"
         raise ValueError(f"{self.source} has no column {name!r}. {hint}")
 
-    def numbers(self, names: Sequence[str]) -> Array:
-        """Of shape (rows, names). The first cell that is not a finite number is an error."""
-        columns = [self.columns[self.find(name)] for name in names]
-        mark = decimal_mark(chain.from_iterable(columns))
-        values = np.empty((len(self), len(names)))
-        for index, (name, cells) in enumerate(zip(names, columns, strict=True)):
-            values[:, index] = [
-                self._number(cell, mark, name, line)
-                for cell, line in zip(cells, self.lines, strict=True)
-            ]
-        return values
+    def cells(self, name: str) -> list[str]:
+        return self.columns[self.find(name)]
 
-    def _number(self, cell: str, mark: str | None, name: str, line: int) -> float:
-        if mark is None and "," in cell:
-            problem = (
-                f"{cell!r} may have a decimal comma or a thousands comma. Save it with neither"
-            )
-        else:
-            try:
-                value = to_number(cell, mark or ".")
-            except ValueError:
-                value = math.nan
-            if abs(value) < _LARGEST:
-                return value
-            problem = (
-                f"{cell[:40]!r} is not a usable number" if cell.strip() else "the cell is empty"
-            )
-        raise ValueError(f"{self.source}, line {line}, column {name!r}: {problem}.")
+    def trouble(self, name: str, cell: str, problem: str) -> ValueError:
+        """An error that names the first line with this cell."""
+        line = self.lines[self.cells(name).index(cell)]
+        return ValueError(f"{self.source}, line {line}, column {name!r}: {cell[:40]!r} {problem}")
+
+    @cached_property
+    def usual_mark(self) -> str | None:
+        """The decimal mark of the columns that tell theirs, if they agree."""
+        marks = {decimal_mark(cells[:1000]) for cells in self.columns} - {None}
+        return marks.pop() if len(marks) == 1 else None
+
+    @cached_property
+    def _by_plain_name(self) -> dict[str, list[int]]:
+        places: dict[str, list[int]] = {}
+        for index, name in enumerate(self.names):
+            places.setdefault(plain(name), []).append(index)
+        return places
 
 
-def plain(name: str) -> str:
-    return " ".join(name.split()).casefold()
+def as_cell(value: Any) -> str:
+    return written(float(value)) if isinstance(value, float) else str(value)
 
 
-def unnamed(index: int) -> str:
-    return f"unnamed {index + 1}"
+def check_size(source: str, n_rows: int, n_columns: int) -> None:
+    limits = {"rows": MAX_ROWS, "columns": MAX_COLUMNS, "cells": MAX_CELLS}
+    for count, (what, limit) in zip(
+        (n_rows, n_columns, n_rows * n_columns), limits.items(), strict=True
+    ):
+        if count > limit:
+            raise ValueError(f"{source} has more than the limit of {limit:,} {what}.")

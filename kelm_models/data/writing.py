@@ -1,28 +1,45 @@
-"""Predictions as CSV that a spreadsheet opens safely."""
+"""A table with its predictions, as CSV or as a workbook. Users' text stays text."""
 
-import csv
+from __future__ import annotations
+
 import io
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-from kelm_models.arrays import Array
-from kelm_models.data.numbers import looks_like_number
-from kelm_models.data.table import Table, plain
+from kelm_models.data.numbers import plain
+from kelm_models.data.table import Table
+from optuna_swarm.output.tables import as_csv
 
-_PREDICTION = "prediction"
-
-
-def predictions_csv(table: Table, predictions: Array) -> bytes:
-    """The table's rows as they were written, plus a ``prediction`` column."""
-    names = [f"{name} (input)" if plain(name) == _PREDICTION else name for name in table.names]
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow([*map(_as_text, names), _PREDICTION])
-    columns = (map(_as_text, cells) for cells in table.columns)
-    writer.writerows(zip(*columns, predictions.tolist(), strict=True))
-    content = text.getvalue()
-    # Excel needs the byte order mark to show anything beyond ASCII.
-    return content.encode("ascii" if content.isascii() else "utf-8-sig")
+_MOST_WORKBOOK_ROWS = 2**20 - 1
+# No leading zeros and no more digits than a spreadsheet keeps: those are codes.
+_PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?([eE][-+]?\d\d?)?")
 
 
-def _as_text(cell: str) -> str:
-    is_formula = cell.lstrip().startswith(("=", "+", "-", "@")) and not looks_like_number(cell)
-    return f"'{cell}" if is_formula else cell
+def with_results(table: Table, results: Mapping[str, Sequence[Any]], suffix: str = ".csv") -> bytes:
+    """A file of the table as it was written, with the results as further columns."""
+    taken = set(map(plain, results))
+    names = [f"{name} (input)" if plain(name) in taken else name for name in table.names]
+    names, columns = [*names, *results], [*table.columns, *results.values()]
+    if suffix == ".xlsx":
+        return _as_workbook(names, columns)
+    return as_csv(names, zip(*columns, strict=True))
+
+
+def _as_workbook(names: Sequence[str], columns: Sequence[Sequence[Any]]) -> bytes:
+    from xlsxwriter import Workbook
+
+    if len(columns[0]) > _MOST_WORKBOOK_ROWS:
+        raise ValueError(f"A workbook holds up to {_MOST_WORKBOOK_ROWS:,} rows. Write a CSV file.")
+    content = io.BytesIO()
+    with Workbook(content, {"in_memory": True}) as book:
+        sheet = book.add_worksheet("predictions")
+        sheet.freeze_panes(1, 0)
+        for place, (name, column) in enumerate(zip(names, columns, strict=True)):
+            sheet.write_string(0, place, name)
+            for row, cell in enumerate(column, 1):
+                if isinstance(cell, str) and not _PLAIN_NUMBER.fullmatch(cell.strip()):
+                    sheet.write_string(row, place, cell)
+                elif cell is not None and cell == cell:
+                    sheet.write_number(row, place, float(cell))
+    return content.getvalue()

@@ -1,45 +1,34 @@
-"""Test metrics, for the model and for plain baselines on the same rows."""
+"""Test metrics, for the model and for the baselines alike."""
 
 from __future__ import annotations
 
+import math
 from typing import TypeAlias
 
 import numpy as np
-from sklearn.dummy import DummyRegressor
-from sklearn.ensemble import ExtraTreesRegressor
-from sklearn.linear_model import LinearRegression
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
-from kelm_models.arrays import Array
+from kelm_models.arrays import Array, Labels
+from kelm_models.estimators.scores import METRICS
+from kelm_models.estimators.tasks import Task
 
 # A metric that is not defined on the given rows is None.
 Metrics: TypeAlias = dict[str, float | None]
 
 
-def regression_metrics(actual: Array, predicted: Array) -> Metrics:
-    errors = np.abs(actual - predicted)
-    mean_square = np.mean(errors**2)
-    return {
-        "rmse": float(np.sqrt(mean_square)),
-        "mae": float(errors.mean()),
-        "r2": float(1 - mean_square / actual.var()) if np.ptp(actual) else None,
-        "max_error": float(errors.max()),
-    }
+def encoded(actual: Labels, predicted: Labels) -> tuple[Task, Array, Array]:
+    """Words are classes."""
+    task = Task(None)
+    if actual.dtype == object:
+        actual, predicted = actual.astype(str), predicted.astype(str)
+        task = Task(np.union1d(actual, predicted))
+    return task, task.encode(actual), task.encode(predicted)
 
 
-def baseline_metrics(
-    train: tuple[Array, Array], test: tuple[Array, Array], seed: int
-) -> dict[str, Metrics]:
-    baselines = {
-        "mean": DummyRegressor(),
-        "linear": LinearRegression(),
-        "extra_trees": ExtraTreesRegressor(random_state=seed),
+def metrics_of(actual: Labels, predicted: Labels) -> Metrics:
+    task, targets, outputs = encoded(actual, predicted)
+    values = {
+        name: metric.measure(targets, outputs, np.ones(len(actual)))
+        for name, metric in METRICS.items()
+        if metric.classifies == (task.classes is not None) and name != "brier"
     }
-    features, actual = test
-    return {
-        name: regression_metrics(
-            actual, make_pipeline(StandardScaler(), baseline).fit(*train).predict(features)
-        )
-        for name, baseline in baselines.items()
-    }
+    return {name: value if math.isfinite(value) else None for name, value in values.items()}

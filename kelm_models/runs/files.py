@@ -1,16 +1,17 @@
-"""The files of a run folder, and how they are replaced."""
+"""The files of a run folder."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable
 from pathlib import Path
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 STUDY = "study.db"
 MODEL = "model.skops"
 METRICS = "metrics.json"
 TEST_PREDICTIONS = "test_predictions.csv"
-RUN_FILES = (STUDY, MODEL, METRICS, TEST_PREDICTIONS)
+REPORT = "report.html"
+RUN_FILES = (STUDY, MODEL, METRICS, TEST_PREDICTIONS, REPORT)
 
 
 def check_format(version: int, source: Path) -> None:
@@ -18,23 +19,8 @@ def check_format(version: int, source: Path) -> None:
         raise ValueError(f"{source} was written by a newer optuna-swarm. Upgrade to open it.")
 
 
-def is_same_file(a: Path, b: Path) -> bool:
-    return a.exists() and b.exists() and a.samefile(b)
-
-
-def replace_files(contents: Mapping[Path, bytes]) -> None:
-    """No file is touched until all are on the disk, and none is ever seen half written."""
-    drafts = {path: path.with_name(f".{path.name}.partial") for path in contents}
-    try:
-        for path, content in contents.items():
-            with drafts[path].open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-        for path, draft in drafts.items():
-            draft.replace(path)
-    except OSError as error:
-        raise OSError(f"Cannot write {path}: {error.strerror}.") from error
-    finally:
-        for draft in drafts.values():
-            draft.unlink(missing_ok=True)
+def check_not_overwritten(inputs: Iterable[object], outputs: Iterable[Path]) -> None:
+    present = [path for path in outputs if path.exists()]
+    for source in (Path(given) for given in inputs if isinstance(given, str | os.PathLike)):
+        if source.exists() and any(map(source.samefile, present)):
+            raise ValueError(f"--out would overwrite {source}. Choose another.")

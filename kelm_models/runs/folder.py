@@ -10,7 +10,6 @@ from typing import Any
 
 import optuna
 from filelock import FileLock
-from optuna.storages import BaseStorage
 
 from kelm_models.runs import files
 from kelm_models.tuning.fingerprints import claim, differences
@@ -20,7 +19,9 @@ _STUDY_NAME = "kelm"
 
 
 @contextmanager
-def own_study(out: Path, settings: dict[str, Any]) -> Iterator[tuple[optuna.Study, BaseStorage]]:
+def own_study(
+    out: Path, settings: dict[str, Any]
+) -> Iterator[tuple[optuna.Study, BatchedSQLiteStorage]]:
     """The study in the folder itself. Its lock keeps a second run out until the block ends."""
     if not (out / files.STUDY).exists():
         _check_unused(out, f"no {files.STUDY} to resume")
@@ -60,8 +61,8 @@ def _check_unused(out: Path, trouble: str) -> None:
 
 def _check_same(stored: Mapping[str, Any], settings: dict[str, Any], out: Path) -> None:
     files.check_format(stored.get("format_version", 0), out)
-    changed = differences(stored, settings)
-    if {"target", "features"} & set(changed):
+    changed = [name for name in differences(stored, settings) if name != "format_version"]
+    if {"target", "features", "split", "lags", "horizon"} & set(changed):
         changed = [name for name in changed if name not in ("data", "test rows")]
     if changed:
         details = "; ".join(

@@ -4,57 +4,47 @@ from __future__ import annotations
 
 import json
 import os
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import skops.io
-from sklearn.pipeline import Pipeline
 
-from kelm_models.arrays import Array
-from kelm_models.data.table import Table
+from kelm_models.data.columns import Column
+from kelm_models.data.encoders import AsNumber, Calendar, OneHot
+from kelm_models.data.preparation import Preparation, Timeline
+from kelm_models.data.series import Forecast
+from kelm_models.data.text import TermWeights
+from kelm_models.estimators.cbr import CaseBase
+from kelm_models.estimators.cells import Cells
+from kelm_models.estimators.elm import Network
 from kelm_models.estimators.kelm import KELMRegressor
-from kelm_models.estimators.scaling import FixedScaler
+from kelm_models.estimators.kernels import HybridKernel
+from kelm_models.estimators.nystroem import CellwiseExpansion
+from kelm_models.estimators.predictors import Average, Chain, Expansion, Layer, Scaling
+from kelm_models.estimators.samples import Sample
+from kelm_models.estimators.svm import Vote
+from kelm_models.estimators.tasks import Task
+from kelm_models.estimators.uncertainty import Calibration, Margins
+from kelm_models.estimators.weighted.kernel import Embedding, WeightedKernel
+from kelm_models.estimators.weighted.transforms import Curves, Root
+from kelm_models.records import from_record, to_record
 from kelm_models.runs.files import FORMAT_VERSION, MODEL, check_format
+from kelm_models.runs.table_model import TableModel
+
+_STORED_CLASSES = (
+    *(TableModel, Task, Calibration, Margins),
+    *(Preparation, Timeline, Forecast, Column, AsNumber, Calendar, OneHot, TermWeights),
+    *(Average, Chain, Layer, Scaling, Network, CaseBase, Sample, Vote),
+    *(Expansion, CellwiseExpansion, Cells, HybridKernel, WeightedKernel, Embedding, Curves, Root),
+)
 
 
-@dataclass(frozen=True)
-class TableModel:
-    """A fitted model that knows its columns by name."""
-
-    features: list[str]
-    target: str
-    scaler: FixedScaler
-    estimator: KELMRegressor
-
-    @classmethod
-    def of(cls, features: list[str], target: str, fitted: Pipeline) -> TableModel:
-        return cls(features, target, fitted["scale"], fitted["model"])
-
-    def predict(self, rows: Any) -> Array:
-        """For a DataFrame with the columns ``features``, or an array with them in that order."""
-        if isinstance(rows, Table):
-            rows = rows.numbers(self.features)
-        elif hasattr(rows, "columns"):
-            header = Table("The table", [str(name) for name in rows.columns], [], [])
-            rows = rows.iloc[:, [header.find(name) for name in self.features]].to_numpy()
-        return self.estimator.predict(self.scaler.transform(rows))
-
-    def to_bytes(self) -> bytes:
-        estimator = self.estimator
-        names = {"features": self.features, "target": self.target}
-        return skops.io.dumps(
-            {
-                "format_version": FORMAT_VERSION,
-                "description": json.dumps(names | {"params": estimator.get_params()}),
-                "offset": self.scaler.offset,
-                "spread": self.scaler.spread,
-                "rows": estimator.X_fit_,
-                "dual_coef": estimator.dual_coef_,
-                "intercept": np.asarray(estimator.intercept_),
-            }
-        )
+def model_bytes(model: TableModel) -> bytes:
+    arrays: list[Any] = []
+    description = json.dumps(to_record(model, arrays))
+    stored = {"format_version": FORMAT_VERSION, "description": description, "arrays": arrays}
+    return skops.io.dumps(stored)
 
 
 def load_model(run: str | os.PathLike[str]) -> TableModel:
@@ -71,14 +61,34 @@ def load_model(run: str | os.PathLike[str]) -> TableModel:
         raise unreadable from error
     check_format(version, path)
     try:
-        return _restored(stored)
-    except (KeyError, TypeError, AttributeError) as error:
+        description = json.loads(stored["description"])
+        model = (
+            _from_format_1(description, stored)
+            if version == 1
+            else from_record(description, _STORED_CLASSES, stored["arrays"])
+        )
+    except (LookupError, TypeError, AttributeError, ValueError) as error:
         raise unreadable from error
+    if not isinstance(model, TableModel):
+        raise unreadable
+    return model
 
 
-def _restored(stored: dict[str, Any]) -> TableModel:
-    description = json.loads(stored["description"])
-    scaler = FixedScaler(stored["offset"], stored["spread"]).fit(stored["rows"][:1])
-    estimator = KELMRegressor(**description["params"])
-    estimator.restore(stored["rows"], stored["dual_coef"], stored["intercept"])
-    return TableModel(description["features"], description["target"], scaler, estimator)
+def _from_format_1(description: dict[str, Any], stored: dict[str, Any]) -> TableModel:
+    """One KELM on standardised numbers, without intervals."""
+    columns = [Column(name, "number") for name in description["features"]]
+    every = np.arange(len(columns))
+    preparation = Preparation(
+        columns,
+        [AsNumber()] * len(columns),
+        Timeline([]),
+        None,
+        None,
+        every,
+        every,
+        stored["offset"],
+    )
+    kernel = KELMRegressor(**description["params"]).make_kernel(len(columns))
+    expansion = Expansion(kernel, stored["rows"], stored["dual_coef"][:, None], stored["intercept"])
+    predictor = Chain([Scaling(stored["offset"], stored["spread"]), expansion])
+    return TableModel(description["target"], preparation, predictor, Task(None), None)

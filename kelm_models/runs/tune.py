@@ -2,97 +2,72 @@
 
 from __future__ import annotations
 
-import json
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import optuna
 
+from kelm_models.data.dataset import Dataset
 from kelm_models.data.problem import Problem
-from kelm_models.data.writing import predictions_csv
-from kelm_models.report.metrics import baseline_metrics, regression_metrics
+from kelm_models.data.reading import Source
+from kelm_models.options import DataOptions, TuneOptions
 from kelm_models.runs import files
+from kelm_models.runs.command_lines import command_line
 from kelm_models.runs.folder import own_study, shared_folder
-from kelm_models.runs.model_file import TableModel
-from kelm_models.tuning.fingerprints import digest
-from kelm_models.tuning.storages import shared_storage
-from kelm_models.tuning.tuned import TunedRegressor
-from kelm_models.tuning.tuner import Search, n_complete
-from optuna_swarm import BatchedSQLiteStorage
+from kelm_models.runs.results import Run
+from kelm_models.runs.setup import search_for, settings_of
+from kelm_models.tuning.recipes import SPARSE_MODELS
+from kelm_models.tuning.tuner import Search
+from optuna_swarm.storage.opening import shared_storage
+from optuna_swarm.visualization import DashboardPlot
 
 
-def tune_problem(
-    problem: Problem,
-    tuner: TunedRegressor,
-    out: Path,
-    storage_url: str | None = None,
-    progress: Callable[[optuna.Study], None] | None = None,
+def tune_table(
+    data: Source,
+    *,
+    target: str,
+    out: str | os.PathLike[str],
+    storage: str | None = None,
+    on_read: Callable[[Problem], None] | None = None,
+    progress: Callable[[Search, optuna.Study], None] | None = None,
+    **options: Any,
 ) -> dict[str, Any]:
-    """Start or resume the run in ``out``, and return the content of its ``metrics.json``."""
-    # Bad settings are refused here, before the folder is touched.
-    search = tuner.prepare(*problem.rows(problem.train))
-    settings = {
-        "format_version": files.FORMAT_VERSION,
-        "target": problem.target,
-        "features": problem.features,
-        "data": digest([problem.X, problem.y]),
-        "seed": search.seed,
-        "test rows": len(problem.test),
-        "folds": len(search.objective.folds),
-        "model": tuner.model,
-        "sampler": search.samplers.name,
-        "variant": search.samplers.variant,
-    }
-    if storage_url is None:
-        with own_study(out, settings) as (study, storage):
-            search.run(study, storage, progress)
-            return _write_results(problem, search, settings, study, storage, out)
-    storage = shared_storage(storage_url)
+    """``kelm tune``: start or resume the run in ``out``, and return its ``metrics.json``.
+
+    ``data`` is a file's path or a DataFrame, and ``options`` are the command's flags, such as
+    ``drop=["batch"]`` or ``test_size=0.3``.
+    """
+    out, reading, tuning = Path(out), DataOptions.taken_from(options), TuneOptions(**options)
+    files.check_not_overwritten([data, reading.test_data], (out / n for n in files.RUN_FILES))
+    dataset = Dataset.read(data, str(target), reading, tuning.metric)
+    problem = Problem.of(dataset, tuning.seed, tuning.model.lower() in SPARSE_MODELS)
+    if on_read:
+        on_read(problem)
+    search = search_for(problem, tuning)  # refuses bad settings before the folder is touched
+    settings = {"format_version": files.FORMAT_VERSION} | settings_of(problem, tuning)
+    settings |= {"model": tuning.model.lower(), "sampler": search.samplers.name}
+    settings |= {"variant": search.samplers.variant}
+    command = command_line("tune", data, dataset.target.name, out, reading, tuning)
+    run = Run(problem, search, tuning, settings, command)
+    plot = DashboardPlot(value_name=search.objective.metric.loss_label)
+
+    def after_batch(study: optuna.Study) -> None:
+        plot(study)
+        if progress:
+            progress(search, study)
+
+    if storage is None:
+        with own_study(out, settings) as (study, own_storage):
+            search.run(study, own_storage, after_batch)
+            plot.update(study)
+            return run.write(out, study, own_storage.flush)
+    shared = shared_storage(storage)
     with shared_folder(out, settings):
-        study = search.open_study(storage, tuner.model)
-    search.run(study, storage, progress)
+        study = search.open_study(shared)
+    search.run(study, shared, after_batch)
+    plot.update(study)
     # The best trial is read inside the turn, so the last worker to write has seen the most.
     with shared_folder(out, settings):
-        return _write_results(problem, search, settings, study, storage, out)
-
-
-def _write_results(
-    problem: Problem,
-    search: Search,
-    settings: dict[str, Any],
-    study: optuna.Study,
-    storage: optuna.storages.BaseStorage,
-    out: Path,
-) -> dict[str, Any]:
-    best = study.best_trial
-    model = TableModel.of(problem.features, problem.target, search.fit(best))
-    metrics = {
-        "format_version": files.FORMAT_VERSION,
-        "task": "regression",
-        "rows": {"train": len(problem.train), "test": len(problem.test)},
-        "features": problem.features,
-        "trials": n_complete(study),
-        "best_params": best.params,
-        "cv": {"rmse": best.value},
-        "test": {},
-        "baselines": {},
-        "test_scorings": 0,
-        "settings": settings,
-    }
-    contents = {out / files.MODEL: model.to_bytes()}
-    if len(problem.test):
-        train, test = problem.rows(problem.train), problem.rows(problem.test)
-        predicted = model.predict(test[0])
-        metrics["test"] = regression_metrics(test[1], predicted)
-        metrics["baselines"] = baseline_metrics(train, test, search.seed)
-        tested = sorted({*study.user_attrs.get("tested_trials", []), best.number})
-        study.set_user_attr("tested_trials", tested)
-        metrics["test_scorings"] = len(tested)
-        test_table = problem.table.take(problem.test.tolist())
-        contents[out / files.TEST_PREDICTIONS] = predictions_csv(test_table, predicted)
-    contents[out / files.METRICS] = json.dumps(metrics, indent=2, allow_nan=False).encode()
-    if isinstance(storage, BatchedSQLiteStorage):
-        storage.flush()  # the files must never be ahead of the study
-    files.replace_files(contents)
-    return metrics
+        return run.write(out, study)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import optuna
 
-TUNE = "tune data.csv --target strength"
+TUNE = "tune data.csv --target strength --model hkelm"
 
 
 @contextmanager

@@ -38,7 +38,7 @@ def test_the_figures_are_those_of_the_python_steps(kelm, table):
         rows.sort_index() for rows in train_test_split(table, test_size=0.3, random_state=3)
     )
     actual, y = test.pop("strength"), train.pop("strength")
-    predicted = TunedRegressor(n_trials=24, random_state=3).fit(train, y).predict(test)
+    predicted = TunedRegressor("hkelm", n_trials=24, random_state=3).fit(train, y).predict(test)
     assert_allclose(pd.read_csv("run/test_predictions.csv")["prediction"], predicted)
     assert_allclose(load_model("run").predict(test[["gap", "load", "angle"]]), predicted)
     stored = metrics()
@@ -63,7 +63,8 @@ def test_predict_matches_columns_by_name_and_keeps_text_as_text(kelm, table):
     new.assign(备注=["=1+1", "007", "-2"], prediction=1).to_csv("new.csv", index=False, sep=";")
     kelm("predict run new.csv --out out/p.csv")
     written = pd.read_csv("out/p.csv", dtype={"备注": str})
-    assert list(written) == ["GAP", "angle", "load", "备注", "prediction (input)", "prediction"]
+    added = ["prediction", "lower_90", "upper_90"]
+    assert list(written) == ["GAP", "angle", "load", "备注", "prediction (input)", *added]
     assert list(written["备注"]) == ["'=1+1", "007", "-2"]
     assert_allclose(written["prediction"], load_model("run").predict(table.head(3)))
 
@@ -85,7 +86,9 @@ def test_more_trials_add_to_the_run(kelm, table):
     [
         ("--seed 1", "seed: 0 then, 1 now"),
         ("--sampler woa", "sampler: dbo then, woa now"),
-        ("--model kelm", "model: hkelm then, kelm now"),
+        ("--param degree=2", "parameters: None then"),
+        ("--metric mae", "metric: None then, mae now"),
+        ("--split time", "split: None then, time now"),
         ("--variant published", "then, published now"),
         ("--folds 3", "folds: 5 then, 3 now"),
         ("--test-size 0.1", "test rows: 60 then, 30 now"),

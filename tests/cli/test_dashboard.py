@@ -1,4 +1,3 @@
-import os
 import re
 import shutil
 import socket
@@ -6,10 +5,10 @@ import subprocess
 import sysconfig
 
 import pandas as pd
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.cli.processes import TUNE, n_stored, running
-from tests.environment import require, wait_until
+from tests.environment import wait_until
 from tests.models.tables import wavy
 
 
@@ -23,10 +22,7 @@ def is_listening(port):
         return client.connect_ex(("127.0.0.1", port)) == 0
 
 
-def test_the_dashboard_shows_a_running_study(table, tmp_path):
-    chromium = os.environ.get("CHROMIUM") or shutil.which("chromium")
-    require(chromium, "needs chromium on PATH, or its path in CHROMIUM")
-
+def test_the_dashboard_shows_a_running_study(table, tmp_path, browser):
     X, y = wavy(2000)  # slow enough that the page stays small
     pd.DataFrame(X).assign(strength=y).to_csv("data.csv", index=False)
     port = free_port()
@@ -34,17 +30,19 @@ def test_the_dashboard_shows_a_running_study(table, tmp_path):
     with running(f"{TUNE} --out run --trials 100000 --jobs 1") as tuning:
         wait_until(lambda: n_stored("run") >= 16)
         command = [dashboard, "sqlite:///run/study.db", "--port", str(port), "--quiet"]
-        with subprocess.Popen(command) as server, sync_playwright() as playwright:
+        with subprocess.Popen(command) as server:
             try:
                 wait_until(lambda: is_listening(port))
-                browser = playwright.chromium.launch(executable_path=chromium)
                 page = browser.new_page(viewport={"width": 1500, "height": 1000})
-                expect.set_options(timeout=30_000)
                 page.goto(f"http://127.0.0.1:{port}")
                 page.get_by_text("1. kelm").click()
                 history = page.locator(".js-plotly-plot", has_text="Objective 0").first
                 expect(history.locator(".scatterlayer .point").nth(15)).to_be_attached()
-                page.screenshot(path=tmp_path / "history.png")
+                live = page.locator(".js-plotly-plot", has_text="Best so far").first
+                expect(live.locator(".scatterlayer .point").nth(3)).to_be_attached()
+                n_drawn = live.locator(".scatterlayer .point").count()
+                expect(live.locator(".scatterlayer .point").nth(n_drawn)).to_be_attached()
+                page.screenshot(path=tmp_path / "history.png", full_page=True)
                 page.get_by_role("link", name="Smart Selection").click()
                 expect(
                     page.get_by_role("columnheader", name=re.compile("generation"))

@@ -1,0 +1,118 @@
+"""A column's cells as values: numbers and seconds with NaN for a gap, or words with ""."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from kelm_models.arrays import Array, Labels
+from kelm_models.data import dates
+from kelm_models.data.numbers import (
+    LARGEST,
+    NO_LABEL,
+    NO_VALUE,
+    decimal_mark,
+    marks_that_fit,
+    plain,
+    to_number,
+    written,
+)
+from kelm_models.data.table import Table
+
+Role: TypeAlias = Literal["number", "category", "text", "date", "clock"]
+
+_TRUTHS = {"true": 1.0, "false": 0.0}
+
+
+@dataclass
+class Column:
+    """``missing`` holds the user's own markers of a gap."""
+
+    name: str
+    role: Role
+    missing: Sequence[str] = ()
+    date_order: str | None = None
+
+    def read(self, table: Table) -> Labels:
+        """The first cell that does not suit the role is an error."""
+        cells = table.cells(self.name)
+        if self.role == "number":
+            return self._numbers(table, cells)
+        if self.role == "clock":
+            return self._converted(
+                table, lambda ones: np.array([*map(dates.to_clock, ones)]), "a time of day"
+            )
+        if self.role == "date":
+            order = self.order_of_dates(table)
+            return self._converted(table, lambda ones: dates.to_seconds(ones, order), "a date")
+        codes, distinct = pd.factorize(np.array(cells, dtype=object))
+        return np.array([self._word(cell) for cell in distinct], dtype=object)[codes]
+
+    def is_gap(self, cell: str, markers: frozenset[str] = NO_VALUE) -> bool:
+        text = plain(cell[:80])
+        return text in markers or text in map(plain, self.missing)
+
+    def order_of_dates(self, table: Table) -> str:
+        fitting, doubtful = dates.orders_that_fit(dict.fromkeys(table.cells(self.name)))
+        if self.date_order == "ymd" or self.date_order in fitting:
+            return str(self.date_order)
+        if doubtful:
+            problem = "may have the day or the month first. Say which with --date-order dmy or mdy."
+            raise table.trouble(self.name, doubtful, problem)
+        return fitting[0]
+
+    def _word(self, cell: str) -> str:
+        if self.is_gap(cell, NO_LABEL):
+            return ""
+        # A spreadsheet may turn the class 1 into 1.0 or 1,0.
+        marks = marks_that_fit(cell) if "." in cell or "," in cell else ""
+        number = to_number(cell, marks) if len(marks) == 1 else math.nan
+        return plain(cell) if math.isnan(number) else written(number)
+
+    def _numbers(self, table: Table, cells: list[str]) -> Array:
+        own_mark = decimal_mark(cells)
+        mark = own_mark or table.usual_mark
+        values = plain_numbers(cells) if mark != "," or "." not in "".join(cells) else None
+        if values is None:
+            if mark is None and (
+                cell := next((c for c in cells if "," in c and marks_that_fit(c)), None)
+            ):
+                problem = "may have a decimal comma or a thousands comma. Save it with neither."
+                raise table.trouble(self.name, cell, problem)
+
+            def convert(ones: list[str]) -> Array:
+                return np.array(
+                    [_TRUTHS.get(c.strip().lower(), to_number(c, mark or ".")) for c in ones]
+                )
+
+            values = self._converted(table, convert, "a number")
+        markers = [to_number(marker, (marks_that_fit(marker) or ".")[0]) for marker in self.missing]
+        values[np.isin(values, markers)] = np.nan
+        return values
+
+    def _converted(self, table: Table, convert: Callable[[list[str]], Array], what: str) -> Array:
+        codes, distinct = pd.factorize(np.array(table.cells(self.name), dtype=object))
+        values = convert(distinct.tolist()).astype(float)
+        for cell in distinct[np.isnan(values)]:
+            if not self.is_gap(cell):
+                remedy = "Correct it, or use --missing if it marks a gap, --role or --drop."
+                raise table.trouble(self.name, cell, f"is not {what}. {remedy}")
+        if self.role != "number" and self.missing:
+            values[[self.is_gap(cell) for cell in distinct]] = np.nan
+        return values[codes]
+
+
+def plain_numbers(cells: list[str]) -> Array | None:
+    """The quick way, for a column that holds nothing but numbers as programs write them."""
+    with suppress(ValueError):
+        values = np.array([float(cell) if cell else math.nan for cell in cells])
+        # Python's float() takes an underscore for grouping.
+        if not (np.abs(values) >= LARGEST).any() and "_" not in "".join(cells):
+            return values
+    return None

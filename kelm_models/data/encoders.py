@@ -1,0 +1,79 @@
+"""From a column's values to features. Everything is learned from training rows, without targets."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from kelm_models.arrays import Array, Labels
+from kelm_models.data.columns import Column
+from kelm_models.data.dates import DAY
+from kelm_models.data.text import TermWeights
+
+MAX_CATEGORIES = 10_000
+MOST_ENCODED_CATEGORIES = 100
+_WEEK, _YEAR = 7 * DAY, 365.2425 * DAY
+
+
+@dataclass
+class AsNumber:
+    def __call__(self, values: Array) -> Array:
+        return values[:, None]
+
+
+@dataclass
+class OneHot:
+    """A rare or unseen category has no feature of its own. A gap is a category."""
+
+    categories: list[str]
+
+    def __call__(self, values: Labels) -> Array:
+        places = pd.Index(self.categories, dtype=object).get_indexer(values)
+        return (places[:, None] == np.arange(len(self.categories))).astype(float)
+
+
+@dataclass
+class Calendar:
+    """The place of a moment in each cycle, as a point on a circle; and the moment itself."""
+
+    periods: list[float]
+    has_trend: bool
+
+    @classmethod
+    def of(cls, seconds: Array, has_trend: bool) -> Calendar:
+        known = np.unique(seconds[~np.isnan(seconds)])
+        step, span = (np.median(np.diff(known)), np.ptp(known)) if len(known) > 1 else (0, 0)
+        # A cycle that is seen only once would just number the rows.
+        return cls([p for p in (DAY, _WEEK, _YEAR) if step < p <= span / 2], has_trend)
+
+    def __call__(self, seconds: Array) -> Array:
+        angles = 2 * np.pi * (seconds[:, None] % self.periods) / self.periods
+        trend = [seconds[:, None] / DAY] if self.has_trend else []
+        return np.hstack([np.sin(angles), np.cos(angles), *trend]).round(12)
+
+
+Encoder: TypeAlias = AsNumber | OneHot | Calendar | TermWeights
+
+
+def encoder_for(column: Column, values: Labels, stays_sparse: bool) -> Encoder:
+    if column.role == "number":
+        return AsNumber()
+    if column.role == "clock":
+        return Calendar([DAY], has_trend=False)
+    if column.role == "date":
+        return Calendar.of(values, has_trend=True)
+    if column.role == "text":
+        return TermWeights.of(values, stays_sparse)
+    counts = Counter(values)
+    if len(counts) > MAX_CATEGORIES:
+        raise ValueError(
+            f"Column {column.name!r} has {len(counts):,} categories, and the limit is "
+            f"{MAX_CATEGORIES:,}. Leave it out with --drop."
+        )
+    common = sorted(counts, key=lambda word: (-counts[word], word))[:MOST_ENCODED_CATEGORIES]
+    # Of two categories, one says it all.
+    return OneHot(common[:1] if len(counts) == 2 else common)

@@ -1,0 +1,145 @@
+"""The fitted steps from a table's columns to a model's features. A model file stores them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from kelm_models.arrays import Array, Labels, Matrix, Rows
+from kelm_models.data.columns import Column
+from kelm_models.data.dates import as_moments
+from kelm_models.data.encoders import Calendar, Encoder, encoder_for
+from kelm_models.data.numbers import written
+from kelm_models.data.reduction import principal_components, uncorrelated
+from kelm_models.data.series import Forecast
+from kelm_models.estimators.predictors import Layer
+
+Values: TypeAlias = Mapping[str, Labels]
+
+MAX_FEATURE_CELLS = 100_000_000
+MAX_FEATURES = 5_000
+
+
+@dataclass
+class Timeline:
+    """When each row happened: by a column, a date with its time of day, or else by its number."""
+
+    columns: list[Column]
+
+    @property
+    def has_dates(self) -> bool:
+        return bool(self.columns) and self.columns[0].role == "date"
+
+    def times(self, values: Values) -> Array:
+        if not self.columns:
+            return np.arange(1.0, len(next(iter(values.values()))) + 1)
+        return np.sum([values[column.name] for column in self.columns], axis=0)
+
+    def written(self, times: Array) -> list[str]:
+        if self.has_dates:
+            return as_moments(times).astype(str).where(~np.isnan(times), "").tolist()
+        return ["" if np.isnan(time) else written(time) for time in times.round(9).tolist()]
+
+
+@dataclass
+class Preparation:
+    """In a forecast, the first of ``columns`` is the target, and a row stands for its origin.
+
+    Attributes:
+        owners: For each feature before any principal components, the column that it comes from;
+            -1 for the calendar of the timeline.
+        kept: The features that vary, and pass the correlation filter. Not for sparse ones.
+        fill: What stands in for a gap in each of those.
+    """
+
+    columns: list[Column]
+    encoders: list[Encoder]
+    timeline: Timeline
+    calendar: Calendar | None
+    forecast: Forecast | None
+    owners: Rows
+    kept: Rows | None = None
+    fill: Array | None = None
+    components: Layer | None = None
+
+    @classmethod
+    def learned(
+        cls,
+        columns: list[Column],
+        timeline: Timeline,
+        forecast: Forecast | None,
+        values: Values,
+        train: Rows,
+        *,
+        may_be_sparse: bool,
+        max_correlation: float | None,
+        pca: float | None,
+    ) -> Preparation:
+        """The steps, fitted on the rows ``train``."""
+        is_plain = not (forecast or timeline.has_dates or max_correlation or pca)
+        stays_sparse = may_be_sparse and is_plain and all(c.role == "text" for c in columns)
+        encoders = [encoder_for(c, values[c.name][train], stays_sparse) for c in columns]
+        calendar = Calendar.of(timeline.times(values)[train], False) if timeline.has_dates else None
+        widths = [e(values[c.name][:1]).shape[1] for c, e in zip(columns, encoders, strict=True)]
+        lags = forecast.lags if forecast else 1
+        if not stays_sparse:
+            _check_size(len(values[columns[0].name]) if columns else 0, sum(widths) * lags)
+        owners = np.tile(np.repeat(np.arange(len(columns)), widths), lags)
+        owners = np.append(owners, [-1] * (2 * len(calendar.periods) if calendar else 0))
+        steps = cls(columns, encoders, timeline, calendar, forecast, owners.astype(np.intp))
+        if not stays_sparse:
+            steps._learn_reduction(steps.features(values, train), max_correlation, pca)
+        return steps
+
+    def features(self, values: Values, rows: Rows) -> Matrix:
+        blocks = [
+            e(values[c.name] if self.forecast else values[c.name][rows])
+            for c, e in zip(self.columns, self.encoders, strict=True)
+        ]
+        if blocks and sparse.issparse(blocks[0]):
+            return sparse.hstack(blocks, format="csr")
+        times = self.timeline.times(values)
+        moments = times[rows]
+        if self.forecast:
+            timed = np.flatnonzero(~np.isnan(times))
+            steps, origins = self.forecast.steps(times[timed]), np.searchsorted(timed, rows)
+            blocks = [self.forecast.windows(np.hstack(blocks)[timed], steps, origins)]
+            moments = self.forecast.ahead(moments)
+        features = np.hstack([*blocks, self.calendar(moments)] if self.calendar else blocks)
+        if self.kept is None or self.fill is None:
+            return features
+        features = features[:, self.kept]
+        np.copyto(features, self.fill, where=np.isnan(features))
+        return self.components(features) if self.components else features
+
+    def by_column(self, weights: Array) -> dict[str, float]:
+        """Feature weights, summed over each column's categories and lags."""
+        if self.components:
+            return {f"component {place + 1}": float(w) for place, w in enumerate(weights)}
+        names = np.array([*(column.name for column in self.columns), "(calendar)"], dtype=object)
+        return pd.Series(weights).groupby(names[self.owners[self.kept]], sort=False).sum().to_dict()
+
+    def _learn_reduction(self, features: Array, limit: float | None, pca: float | None) -> None:
+        frame = pd.DataFrame(features, copy=False)
+        kept = np.flatnonzero(frame.max() > frame.min())
+        if not len(kept):
+            raise ValueError("No column varies over the training rows.")
+        fill = frame.median().to_numpy()
+        if limit or pca:
+            features = np.where(np.isnan(features), fill, features)
+            kept = kept[uncorrelated(features[:, kept], limit)] if limit else kept
+            self.components = principal_components(features[:, kept], pca) if pca else None
+        self.kept, self.fill = kept, fill[kept]
+
+
+def _check_size(n_rows: int, n_features: int) -> None:
+    if n_features > MAX_FEATURES or n_rows * n_features > MAX_FEATURE_CELLS:
+        raise ValueError(
+            f"{n_rows:,} rows with {n_features:,} features are past the limit of {MAX_FEATURES:,} "
+            f"features and {MAX_FEATURE_CELLS:,} values. Use fewer lags, or --drop columns."
+        )

@@ -1,0 +1,120 @@
+"""A run's ``report.html``."""
+
+from __future__ import annotations
+
+import platform
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from optuna import Study
+from optuna.distributions import BaseDistribution, FloatDistribution, IntDistribution
+
+from kelm_models.data.problem import Problem
+from kelm_models.estimators.scores import METRICS
+from kelm_models.report import figures, verdicts
+from optuna_swarm.output.page import Page
+from optuna_swarm.output.tables import shown
+from optuna_swarm.visualization import plot_convergence
+
+_PACKAGES = ("optuna-swarm", "optuna", "scikit-learn", "numpy", "scipy", "pandas")
+_NEAR_A_BOUND = 0.01
+
+
+def report(
+    problem: Problem,
+    metrics: dict[str, Any],
+    results: pd.DataFrame | None,
+    study: Study,
+    command: str,
+) -> bytes:
+    dataset = problem.dataset
+    page = Page(f"{dataset.target.name}, predicted from {dataset.table.source}")
+    page.paragraph(verdicts.headline(metrics), "lead")
+    for caution in verdicts.cautions(metrics):
+        page.paragraph(caution, "caution")
+    if results is not None:
+        page.table(*verdicts.score_table(metrics), stressed=0)
+    page.paragraph(" ".join([metrics["split"], *verdicts.remarks(metrics)]))
+    for note in metrics["notes"]:
+        page.paragraph(note, "caution")
+    if results is not None:
+        _add_predictions(page, problem, results.assign(actual=problem.y[problem.test]))
+    _add_search(page, metrics, study)
+    page.heading("Columns")
+    page.table(["Column", "Role"], metrics["columns"].items())
+    _add_reproduction(page, metrics, command)
+    return page.to_bytes()
+
+
+def _add_predictions(page: Page, problem: Problem, results: pd.DataFrame) -> None:
+    page.heading("Predictions for the test rows")
+    target, timeline = problem.dataset.target.name, problem.preparation.timeline
+    if problem.dataset.classifies:
+        page.figures(
+            figures.confusion_matrix(problem.y[problem.test], results["prediction"].to_numpy())
+        )
+        return
+    page.figures(figures.scatter(results, target), figures.residuals(results))
+    if timeline.has_dates and problem.groups is not None:
+        page.figures(
+            figures.curves(results, timeline.written(problem.groups[problem.test]), "Time", target)
+        )
+    else:
+        page.figures(figures.curves(results, range(1, len(results) + 1), "Test row", target))
+    if len(results) > figures.MOST_POINTS:
+        page.paragraph(f"Each figure shows up to {figures.MOST_POINTS:,} rows.", "aside")
+
+
+def _add_search(page: Page, metrics: dict[str, Any], study: Study) -> None:
+    settings, weights = metrics["settings"], metrics["feature_weights"]
+    sampler = settings["sampler"] + (f" ({settings['variant']})" if settings["variant"] else "")
+    page.heading("The search")
+    page.paragraph(
+        f"{metrics['trials']:,} trials of {sampler} reached a "
+        f"{verdicts.validation_score(metrics)}. "
+        "The model was chosen by that figure, so it is on the good side."
+    )
+    convergence = plot_convergence(study, value_name=METRICS[metrics["metric"]].loss_label)
+    page.figures(convergence, *([figures.feature_weights(weights)] if weights else []))
+    if not weights:
+        page.paragraph("This model gives all features the same weight.", "aside")
+    ranges = study.best_trial.distributions
+    rows = [
+        [name, v, *_range_and_flag(v, ranges[name])] for name, v in metrics["best_params"].items()
+    ]
+    page.table(["Best parameter", "Value", "Range", ""], rows)
+    if settings["model"] == "auto" and weights:
+        page.paragraph(
+            "These are factors on the kernels that auto first learns; 1 changes nothing.", "aside"
+        )
+    if any(row[-1] for row in rows):
+        page.paragraph(
+            "A better value may lie past a bound. --param NAME=LOW:HIGH moves it.", "aside"
+        )
+
+
+def _range_and_flag(value: Any, distribution: BaseDistribution) -> tuple[str, str]:
+    if not isinstance(distribution, FloatDistribution | IntDistribution):
+        return "", ""
+    scale = np.log if distribution.log else np.asarray
+    low, place, high = scale([distribution.low, value, distribution.high])
+    margin = _NEAR_A_BOUND * (high - low)
+    side = "lower" if place <= low + margin else "upper" if place >= high - margin else ""
+    return (
+        f"{shown(distribution.low)} to {shown(distribution.high)}",
+        side and f"at the {side} bound",
+    )
+
+
+def _add_reproduction(page: Page, metrics: dict[str, Any], command: str) -> None:
+    rows = metrics["rows"]
+    page.heading("To reproduce this")
+    page.paragraph(command, "code")
+    page.paragraph(
+        f"Seed {metrics['settings']['seed']}; {rows['train']:,} training rows and {rows['test']:,} "
+        f"test rows. The test set has been scored {metrics['test_scorings']} time(s) in this run."
+    )
+    versions = ", ".join(f"{package} {version(package)}" for package in _PACKAGES)
+    page.paragraph(f"Python {platform.python_version()}, {versions}.", "aside")
