@@ -1,11 +1,18 @@
 """Timing and printing shared by the benchmarks."""
 
 import argparse
+import subprocess
+import sys
 import time
+import tracemalloc
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import optuna
+import psutil
+
+from optuna_swarm.output.tables import as_markdown
 
 optuna.logging.set_verbosity(optuna.logging.WARNING)
 
@@ -22,12 +29,32 @@ def fastest_in_turns(works: Sequence[Callable[[], object]], rounds: int) -> list
     return [min(column) for column in zip(*times, strict=True)]
 
 
-def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    def cell(value: object) -> str:
-        return f"{float(f'{value:.3g}'):g}" if isinstance(value, float) else str(value)
+def peak_mib(work: Callable[[], object]) -> float:
+    tracemalloc.start()
+    work()
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    return peak / 2**20
 
-    lines = [header, ["---"] * len(header), *([cell(value) for value in row] for row in rows)]
-    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+def run_python(*arguments: object) -> tuple[float, float]:
+    """The seconds and the peak MiB of a process of its own."""
+    start, peak = time.perf_counter(), 0
+    process = psutil.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            peak = max(peak, process.memory_info().rss)
+        time.sleep(0.002)
+    if process.returncode:
+        raise RuntimeError(f"{arguments} failed.")
+    return time.perf_counter() - start, peak / 2**20
+
+
+def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    def rounded(value: object) -> object:
+        return float(f"{value:.3g}") if isinstance(value, float) else value
+
+    return as_markdown(header, (map(rounded, row) for row in rows))
 
 
 def run_chosen(parts: dict[str, Callable[[Path], str]], description: str | None) -> None:

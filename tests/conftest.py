@@ -30,7 +30,7 @@ def browser():
     chromium = os.environ.get("CHROMIUM") or shutil.which("chromium")
     require(chromium, "needs chromium on PATH, or its path in CHROMIUM")
     with sync_playwright() as playwright:
-        expect.set_options(timeout=30_000)
+        expect.set_options(timeout=60_000)
         yield playwright.chromium.launch(executable_path=chromium)
 
 

@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 
 from kelm_models.arrays import Array
-from kelm_models.data.numbers import plain
+from kelm_models.data.numbers import marks_that_fit, plain, to_number
 
 DAY = 86_400
+_SPREADSHEET_1970 = 25_569
 
 _CLOCK = re.compile(
     r"([01]?\d|2[0-4])(?::([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?|\.([0-5]\d)\.([0-5]\d)) ?([ap]m)?"
@@ -40,8 +41,16 @@ def looks_like_date(cell: str) -> bool:
     return bool(_MONTH_ONLY.fullmatch(text) or _IN_WORDS.fullmatch(text))
 
 
-def is_compact_date(cell: str) -> bool:
-    return _COMPACT.fullmatch(cell.strip()) is not None
+def is_date_as_number(cell: str) -> bool:
+    return bool(_COMPACT.fullmatch(cell.strip())) or not math.isnan(_from_count(cell))
+
+
+def _from_count(cell: str) -> float:
+    """A spreadsheet's days, or Unix seconds or milliseconds, for about the years 1980 to 2060."""
+    count = to_number(cell, (marks_that_fit(cell) or ".")[0])
+    if 29_000 < count < 59_000:
+        return round((count - _SPREADSHEET_1970) * DAY)
+    return count if 3e8 < count < 3e9 else count / 1000 if 3e11 < count < 3e12 else math.nan
 
 
 def to_clock(cell: str) -> float:
@@ -71,6 +80,8 @@ def to_seconds(cells: Sequence[str], order: str) -> Array:
     seconds = _since_1970(texts, "ISO8601")
     is_left = np.isnan(seconds) & (texts != "")
     seconds[is_left] = _since_1970(texts[is_left], "mixed")
+    for place in np.flatnonzero(texts == ""):
+        seconds[place] = _from_count(cells[place])
     return seconds
 
 

@@ -107,10 +107,11 @@ class _Shape:
                 for row in rows[full[0] + 1 :]
             )
             return (None, full[0]) if recurs else (full[0], full[0] + 1)
-        start = next((at for at in full if all(map(self._is_data, rows[at : at + 3]))), len(rows))
+        start = next((at for at in full if all(map(self._is_data, rows[at : at + 2]))), len(rows))
         wordy = [at for at in full if at < start and not self._count(rows[at])[0]]
         named = [at for at in wordy if not self._is_units(rows[at])]
         header_at = named[-1] if named else wordy[0] if wordy else full[0]
+        header_at = rows.index(rows[header_at])  # it may be repeated
         top = [cell.strip() for cell in rows[header_at]]
         counts_up = (
             len(top) > 2

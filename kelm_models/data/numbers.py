@@ -26,7 +26,7 @@ _FORMS = {
 
 def plain(text: str) -> str:
     """What is left when letter case, padding and the width of characters do not count."""
-    return " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
+    return " ".join(unicodedata.normalize("NFKC", text).replace("\0", "").split()).casefold()
 
 
 def to_number(cell: str, mark: str) -> float:

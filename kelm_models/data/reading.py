@@ -19,7 +19,7 @@ from kelm_models.data.table import Table, as_cell, check_size
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Table
 
 MAX_FILE_BYTES = 500 * 2**20
-_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls")
 
 
 def read_table(
@@ -71,9 +71,12 @@ def _from_workbook(
 
 
 def _from_sheet(book: CalamineWorkbook, source: str, name: str) -> Table:
-    sheet = book.get_sheet_by_name(name)
-    check_size(source, sheet.height, sheet.width)
-    rows = enumerate(
-        (list(map(as_cell, row)) for row in sheet.to_python()), (sheet.start or [0])[0] + 1
-    )
-    return table_of(source, [(line, cells) for line, cells in rows if "".join(cells).strip()])
+    sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+    check_size(source, *((place + 1 for place in sheet.end) if sheet.end else (0, 0)))
+    grid = [list(map(as_cell, row)) for row in sheet.to_python(skip_empty_area=False)]
+    # A cell that is merged down its column holds for each of those rows.
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+        if grid and left == right < len(grid[0]):
+            for cells in grid[top + 1 : bottom + 1]:
+                cells[left] = grid[top][left]
+    return table_of(source, [row for row in enumerate(grid, 1) if "".join(row[1]).strip()])

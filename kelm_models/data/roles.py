@@ -26,7 +26,7 @@ _NAMES_A_ROW = re.compile(
     rf"(row|serial|sample|record)[ _]?(number|names?)?|#|"
     rf"{UNNAMED}:? \d+|.*(编号|序号|编码|单号|id号)"
 )
-_NAMES_A_DATE = re.compile(r"date|day|time|日期|时间")
+_NAMES_A_DATE = re.compile(r"(?<![a-z])(date|timestamp)|日期|^(day|time|时间)$")
 _WITH_UNIT = re.compile(r"([-+]?[\d.,]+) ?[^\d\s.,:/-][^\s]{0,7}")
 
 
@@ -41,7 +41,7 @@ def infer_role(table: Table, column: Column) -> Role:
     def mostly(test: Callable[[str], object]) -> bool:
         return 2 * sum(count for cell, count in counts.items() if test(cell)) > len(cells)
 
-    if _NAMES_A_DATE.search(plain(column.name)) and mostly(dates.is_compact_date):
+    if _NAMES_A_DATE.search(plain(column.name)) and mostly(dates.is_date_as_number):
         return "date"
     if mostly(marks_that_fit):
         return "number"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,7 +44,7 @@ class TableModel:
 
     def predict_frame(self, rows: Source | Array) -> pd.DataFrame:
         """``prediction``, with its 90% interval or each class's probability, for every row."""
-        if not isinstance(rows, Source):
+        if not isinstance(rows, str | os.PathLike | pd.DataFrame | Table):
             rows = pd.DataFrame(rows, columns=self.features)
         table = read_table(rows, needs=self.features)
         if not len(table):

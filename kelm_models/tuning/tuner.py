@@ -8,7 +8,7 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cache
 
@@ -20,7 +20,8 @@ from threadpoolctl import ThreadpoolController
 
 from kelm_models.tuning.objective import Objective
 from kelm_models.tuning.samplers import SamplerSource
-from optuna_swarm import BatchedSQLiteStorage, EarlyStopping
+from optuna_swarm import EarlyStopping
+from optuna_swarm.storage.batched import all_or_nothing
 
 # Trials of one batch do not learn from each other, so more would cost search quality.
 BATCH_SIZE = 8
@@ -74,7 +75,8 @@ class Search:
                 done = self.n_complete(study)
                 if done >= self.n_trials or (done and self._stops_early(study, deadline)):
                     return
-                with _all_or_nothing(study, storage):
+                # After half a stored batch, the other half would see results that it should not.
+                with all_or_nothing(study, storage):
                     if self.objective.start and not study.get_trials(deepcopy=False):
                         study.enqueue_trial(self.objective.start)
                     self._run_batch(study, min(BATCH_SIZE, self.n_trials - done), pool)
@@ -107,13 +109,6 @@ class Search:
         if bytes_each < _SMALLEST_THREADED_BYTES:
             return 1
         return max(1, min(self.n_jobs, BATCH_SIZE, _MEMORY_FOR_THREADS // bytes_each))
-
-
-def _all_or_nothing(study: Study, storage: BaseStorage) -> AbstractContextManager[None]:
-    """After half a stored batch, the other half would see results that it should not."""
-    if isinstance(storage, BatchedSQLiteStorage):
-        return storage.transaction(study.study_name)
-    return nullcontext()
 
 
 @contextmanager

@@ -79,7 +79,10 @@ class Contest:
             found.append("With only two contenders, Friedman's test does not apply.")
         needed = statistics.seeds_needed(n_contenders - 1) if self.overlap is None else 2
         differing = self.tests[self.tests["p_holm"] < LEVEL]
-        for word, side in (("better", differing["effect"] > 0), ("worse", differing["effect"] < 0)):
+        # Cohen's d is not defined if the gap never varies.
+        lead = self.ranks[self.reference] - differing["contender"].map(self.ranks)
+        is_better = differing["effect"].astype(float).fillna(lead) > 0
+        for word, side in (("better", is_better), ("worse", ~is_better)):
             if names := ", ".join(differing["contender"][side]):
                 found.append(f"Significantly {word} than {self.reference}: {names}.")
         if differing.empty:

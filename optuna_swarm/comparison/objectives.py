@@ -21,6 +21,7 @@ from optuna_swarm._optuna import seed_sampler
 from optuna_swarm.comparison.entrants import Samplers, entrants_of, reference_of
 from optuna_swarm.comparison.outcome import Comparison
 from optuna_swarm.comparison.runs import Run, Venue, carry_out
+from optuna_swarm.storage.batched import all_or_nothing
 
 _FINISHED = (TrialState.COMPLETE, TrialState.PRUNED, TrialState.FAIL)
 
@@ -88,16 +89,12 @@ class _Optimise:
     def __call__(self, run: Run, study: Study, storage: BaseStorage) -> dict[str, float | None]:
         study.sampler = run.entrant.sampler(self.n_trials, run.seed)
         n_done = len(study.get_trials(deepcopy=False, states=_FINISHED))
-        # Seeded anew for each trial, Optuna's samplers resume as exactly as ours.
-        seed_sampler(study.sampler, run.seed, n_done)
         with threadpool_limits(1, "blas"):  # or the last digits would depend on n_jobs
-            study.optimize(
-                self.objective,
-                self.n_trials - n_done,
-                callbacks=[
-                    lambda _, trial: seed_sampler(study.sampler, run.seed, trial.number + 1)
-                ],
-            )
+            for number in range(n_done, self.n_trials):
+                # Seeded anew for each trial, Optuna's samplers resume as exactly as ours.
+                seed_sampler(study.sampler, run.seed, number)
+                with all_or_nothing(study, storage):  # an interrupted trial is run again
+                    study.optimize(self.objective, n_trials=1)
         return {}
 
 

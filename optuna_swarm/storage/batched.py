@@ -6,9 +6,12 @@ import atexit
 import os
 import threading
 import weakref
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from pathlib import Path
 from typing import Any, Self
+
+from optuna import Study
+from optuna.storages import BaseStorage
 
 from optuna_swarm.storage.database import Database, StorageError
 from optuna_swarm.storage.memory import TrackedMemory
@@ -118,6 +121,13 @@ class BatchedSQLiteStorage(TrackedMemory):
             self._checksum = database.checksum
             self._stop_timer.set()
             database.close()
+
+
+def all_or_nothing(study: Study, storage: BaseStorage) -> AbstractContextManager[None]:
+    """A transaction, on a storage that has them."""
+    if isinstance(storage, BatchedSQLiteStorage):
+        return storage.transaction(study.study_name)
+    return nullcontext()
 
 
 def _flush_regularly(reference: weakref.ref[BatchedSQLiteStorage], stop: threading.Event) -> None:

@@ -1,5 +1,6 @@
 """Running ``kelm`` as a process of its own, and looking into its study meanwhile."""
 
+import json
 import sqlite3
 import subprocess
 import sys
@@ -35,3 +36,7 @@ def n_stored(run):
 def stored_trials(run):
     study = optuna.load_study(study_name=None, storage=f"sqlite:///{run}/study.db")
     return [(t.number, t.state, t.params, t.value, t.user_attrs) for t in study.trials]
+
+
+def metrics(run="run"):
+    return json.loads(Path(run, "metrics.json").read_text())

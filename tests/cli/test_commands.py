@@ -1,4 +1,3 @@
-import json
 import pickle
 from pathlib import Path
 
@@ -12,13 +11,9 @@ from sklearn.metrics import r2_score, root_mean_squared_error
 from sklearn.model_selection import train_test_split
 
 from kelm_models import TunedRegressor, load_model
-from tests.cli.processes import TUNE, stored_trials
+from tests.cli.processes import TUNE, metrics, stored_trials
 
 QUICK = f"{TUNE} --out run --trials 24"
-
-
-def metrics(run="run"):
-    return json.loads(Path(run, "metrics.json").read_text())
 
 
 def snapshot(folder="run"):

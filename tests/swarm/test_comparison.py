@@ -1,0 +1,144 @@
+import numpy as np
+import optuna
+import pandas as pd
+import pytest
+import scikit_posthocs
+from numpy.testing import assert_allclose
+from scipy import stats
+
+from optuna_swarm import DBOSampler, WOASampler, compare, visualization
+from optuna_swarm.comparison.contest import Contest
+from optuna_swarm.comparison.statistics import corrected_t, critical_difference, holm, seeds_needed
+
+
+def sphere(trial):
+    return sum((trial.suggest_float(name, -5, 5) - 1) ** 2 for name in "xy")
+
+
+def contest(scores, **options):
+    frame = pd.DataFrame(scores, columns=list("abcd")[: np.shape(scores)[1]])
+    return Contest("", frame, "a", **{"maximises": False} | options)
+
+
+def test_the_tests_equal_scipys_and_scikit_posthocs():
+    scores = np.random.default_rng(0).normal(size=(12, 4)) + np.array([0, 1.5, 0.2, -1])
+    ours = contest(scores)
+    assert ours.friedman == pytest.approx(stats.friedmanchisquare(*scores.T).pvalue)
+    raw = scikit_posthocs.posthoc_wilcoxon(scores.T.tolist(), method="auto").to_numpy()[0, 1:]
+    assert_allclose(ours.tests["p"], raw)
+    plain, adjusted = (
+        scikit_posthocs.posthoc_wilcoxon(scores.T.tolist(), p_adjust=method).to_numpy()[
+            np.triu_indices(4, 1)
+        ]
+        for method in (None, "holm")
+    )
+    assert_allclose(holm(plain), adjusted)
+    assert_allclose(ours.tests["p_holm"], holm(raw))
+    positive = stats.wilcoxon(scores[:, 0] - scores[:, 1], alternative="greater").statistic
+    assert ours.tests["effect"][0] == pytest.approx(2 * positive / 78 - 1)
+    nemenyi = scikit_posthocs.posthoc_nemenyi_friedman(scores).to_numpy()
+    ranks = ours.ranks.to_numpy()
+    assert ((nemenyi < 0.05) == (abs(ranks - ranks[:, None]) > critical_difference(12, 4))).all()
+    assert "Significantly worse than a: b." in ours.findings()
+    assert "Significantly better than a: b." in contest(scores, maximises=True).findings()
+
+
+def test_values_from_the_literature_and_by_hand():
+    assert critical_difference(14, 4) == pytest.approx(1.25, abs=0.005)  # Demšar 2006
+    t = 2 / np.sqrt((1 / 3 + 0.25) * 1)
+    assert corrected_t(np.array([1.0, 2, 3]), 0.25) == pytest.approx((2 * stats.t.sf(t, 2), 2))
+    for n_tests in (1, 3, 5, 9):
+        enough, too_few = (
+            stats.wilcoxon(range(1, seeds_needed(n_tests) + k)).pvalue for k in (1, 0)
+        )
+        assert enough * n_tests < 0.05 <= too_few * n_tests
+
+
+@pytest.mark.parametrize("overlap", [None, 0.25])
+@pytest.mark.parametrize(
+    ("scores", "statement"),
+    [
+        (np.ones((10, 3)), "All tie"),
+        ([[1, 2, 3]], "Too few seeds"),
+        ([[1, 2], [2, 1]] * 5, "Nothing differs significantly"),
+        ([[1, 1, 2]] * 10, "Significantly worse than a: c."),
+        ([[1], [2]], "only a"),
+    ],
+)
+def test_awkward_cases_get_plain_statements(scores, statement, overlap):
+    ours = contest(scores, overlap=overlap)
+    text = " ".join([*ours.findings(), ours.recommendation()])
+    assert statement in text and "nan" not in text.lower()
+    assert not ours.tests[["p", "p_holm"]].isna().any(axis=None)
+
+
+def test_samplers_in_any_form_get_equal_budgets_and_paired_seeds(tmp_path):
+    samplers = {
+        "name": "dbo",
+        "class": DBOSampler,
+        "function": lambda seed: DBOSampler(seed=seed),
+        "=<b>_object": DBOSampler(seed=99),
+        "tpe": optuna.samplers.TPESampler(),
+    }
+    one = compare(sphere, samplers, n_trials=20, seeds=[3, 5], n_jobs=1, out=tmp_path)
+    scores = one.results.pivot(index="seed", columns="sampler", values="validation")
+    study = optuna.create_study(sampler=DBOSampler(n_trials=20, seed=5))
+    study.optimize(sphere, 20)
+    assert set(scores.loc[5, list(samplers)[:4]]) == {study.best_value}
+    assert scores.loc[3].ne(scores.loc[5]).all() and "random" in scores
+    two = compare(sphere, samplers, n_trials=20, seeds=[3, 5], n_jobs=2)
+    assert one.results["validation"].equals(two.results["validation"])
+    assert_allclose(
+        pd.read_csv(tmp_path / "summary.csv")["std"], scores[one.summary["sampler"]].std()
+    )
+    assert "'=<b>_object" in (tmp_path / "results.csv").read_text()
+    assert r"=\textless{}b\textgreater{}\_object" in (tmp_path / "summary.tex").read_text()
+    assert r"=\<b>_object" in (tmp_path / "summary.md").read_text()
+
+
+def test_an_interrupted_comparison_repeats_no_finished_trial(tmp_path):
+    calls = []
+
+    def objective(trial):
+        value = -sphere(trial)
+        calls.append(trial.number)
+        if len(calls) == 27:
+            raise KeyboardInterrupt
+        return value
+
+    options = {"n_trials": 15, "seeds": 2, "direction": "maximize", "n_jobs": 1}
+    with pytest.raises(KeyboardInterrupt):
+        compare(objective, ["tpe"], out=tmp_path, **options)
+    resumed = compare(objective, ["tpe"], out=tmp_path, **options)
+    assert len(calls) == 2 * 2 * 15 + 1
+    unbroken = compare(objective, ["tpe"], **options)
+    assert [run.curve for run in resumed.runs] == [run.curve for run in unbroken.runs]
+    assert resumed.summary["best"][0] == resumed.results["validation"][:2].max()
+    with pytest.raises(ValueError, match=r"other settings \(objective\)"):
+        compare(sphere, ["tpe"], out=tmp_path, **options)
+
+
+def test_a_changed_sampler_does_not_inherit_results(tmp_path):
+    compare(sphere, [WOASampler()], n_trials=5, seeds=1, n_jobs=1, out=tmp_path)
+    with pytest.raises(ValueError, match="new name"):
+        compare(
+            sphere, [WOASampler(population_size=9)], n_trials=5, seeds=1, n_jobs=1, out=tmp_path
+        )
+
+
+def test_plots_by_generation():
+    study = optuna.create_study(
+        direction="maximize",
+        sampler=DBOSampler(population_size=50, seed=0, variant="unbiased", n_trials=600),
+    )
+    assert not visualization.plot_convergence(study).data[0].x
+    study.optimize(lambda t: -sphere(t) + t.suggest_categorical("c", [0, 1, 2]), 600)
+    by_generation = study.trials_dataframe().groupby("user_attrs_generation")["value"]
+    median, best = visualization.plot_convergence(study).data
+    assert_allclose(median.y, by_generation.median())
+    assert_allclose(best.y, by_generation.max().cummax())
+    spread = visualization.plot_diversity(study).data[0].y
+    assert spread[0] == pytest.approx(1, abs=0.1) and spread[-1] < 0.7
+    other = optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
+    other.optimize(sphere, 25)
+    assert visualization.plot_diversity(other).data[0].x == (0, 1, 2)
