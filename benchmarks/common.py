@@ -14,6 +14,8 @@ import psutil
 
 from optuna_swarm.output.tables import as_markdown
 
+Parts = dict[str, Callable[[Path], str]]
+
 optuna.logging.set_verbosity(optuna.logging.WARNING)
 
 
@@ -57,12 +59,13 @@ def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> s
     return as_markdown(header, (map(rounded, row) for row in rows))
 
 
-def run_chosen(parts: dict[str, Callable[[Path], str]], description: str | None) -> None:
+def run_chosen(parts: Parts, description: str | None, optional: Parts | None = None) -> None:
+    known = parts | (optional or {})
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--only", nargs="+", choices=list(parts), default=list(parts))
+    parser.add_argument("--only", nargs="+", choices=list(known), default=list(parts))
     parser.add_argument(
         "--data", type=Path, default=Path("../shared/data"), help="the tables' folder"
     )
     arguments = parser.parse_args()
     for name in arguments.only:
-        print(f"## {name}\n\n{parts[name](arguments.data)}", flush=True)
+        print(f"## {name}\n\n{known[name](arguments.data)}", flush=True)

@@ -1,7 +1,8 @@
-"""One evaluation, a whole search and the storing of a trial, each beside its peer."""
+"""Evaluations, whole searches, comparisons and the storing of a trial, each beside its peer."""
 
 import itertools
 import tempfile
+import time
 import tracemalloc
 import warnings
 from functools import partial
@@ -13,14 +14,18 @@ import pandas as pd
 from optuna.distributions import FloatDistribution
 from optuna_integration import OptunaSearchCV
 from sklearn.datasets import make_friedman1
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics import root_mean_squared_error
 from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.model_selection import KFold, cross_val_score, train_test_split
+from sklearn.neighbors import KNeighborsRegressor
 from sklearn.preprocessing import StandardScaler, minmax_scale, scale
+from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
-from benchmarks.common import fastest_in_turns, markdown_table, run_chosen, seconds
+from benchmarks.common import fastest_in_turns, markdown_table, run_chosen, run_python, seconds
+from benchmarks.tables import load
 from kelm_models import TunedRegressor, make_objective
 from optuna_swarm import BatchedSQLiteStorage
 
@@ -56,22 +61,24 @@ def evaluation(data):
     return markdown_table(["Rows", "Peer, ms", "Ours, ms", "Ratio", "Peak n-by-n matrices"], rows)
 
 
-def search(data):
-    table = pd.read_csv(data / "airfoil.csv").to_numpy()
-    X, y = table[:, :-1], minmax_scale(table[:, -1])
-    X, X_test, y, y_test = train_test_split(X, y, test_size=0.3, random_state=42)
-    scaler = StandardScaler().fit(X)
+def peer_search(folder):
     space = {
         "alpha": FloatDistribution(1e-6, 1e3, log=True),
         "gamma": FloatDistribution(1e-4, 1e2, log=True),
     }
+    sampler = optuna.samplers.TPESampler(seed=0)
+    url = f"sqlite:///{folder}/peer.db"
+    study = optuna.create_study(storage=url, sampler=sampler, direction="maximize")
+    ridge = KernelRidge(kernel="rbf")
+    return OptunaSearchCV(ridge, space, cv=FOLDS, n_trials=300, scoring=RMSE, study=study)
+
+
+def search(data):
+    X, y = load("airfoil", data)
+    X, X_test, y, y_test = train_test_split(X, minmax_scale(y), test_size=0.3, random_state=42)
+    scaler = StandardScaler().fit(X)
     with tempfile.TemporaryDirectory() as folder:
-        sampler = optuna.samplers.TPESampler(seed=0)
-        url = f"sqlite:///{folder}/peer.db"
-        study = optuna.create_study(storage=url, sampler=sampler, direction="maximize")
-        peer = OptunaSearchCV(
-            KernelRidge(kernel="rbf"), space, cv=FOLDS, n_trials=300, scoring=RMSE, study=study
-        )
+        peer = peer_search(folder)
         slow = seconds(partial(peer.fit, scaler.transform(X), y - y.mean()))
         predicted = peer.predict(scaler.transform(X_test)) + y.mean()
         rows = [["OptunaSearchCV, TPE", slow, 1.0, root_mean_squared_error(y_test, predicted)]]
@@ -83,6 +90,84 @@ def search(data):
             error = root_mean_squared_error(y_test, ours.predict(X_test))
             rows.append([f"hkelm, {name}", fast, slow / fast, error])
     return markdown_table(["Search", "Seconds", "Ratio", "Test RMSE"], rows)
+
+
+def seconds_to_reach(goal, X, y, storage):
+    start, reached = time.perf_counter(), [np.inf]
+
+    def note(study):
+        if study.trials and study.best_value <= goal:
+            reached.append(time.perf_counter() - start)
+
+    TunedRegressor(cv=FOLDS, storage=storage).fit(X, y, progress=note)
+    return min(reached)
+
+
+def reaching(data):
+    rows = []
+    for name in ("airfoil", "concrete"):
+        times = []
+        for seed in range(3):
+            X, _, y, _ = train_test_split(*load(name, data), test_size=0.3, random_state=seed)
+            with tempfile.TemporaryDirectory() as folder:
+                peer = peer_search(folder)
+                slow = seconds(partial(peer.fit, scale(X), y - y.mean()))
+                times.append([slow, seconds_to_reach(-peer.best_score_, X, y, f"{folder}/own.db")])
+        slow, fast = np.mean(times, axis=0)
+        rows.append([name, slow, fast, slow / fast])
+    return markdown_table(
+        ["Table", "OptunaSearchCV, s", "auto reaches its error, s", "Ratio"], rows
+    )
+
+
+def cbr(data):
+    rows = []
+    for name in ("slump", "qsar_aquatic", "concrete", "airfoil"):
+        X, y = load(name, data)
+        objective = make_objective("cbr", X, y, cv=FOLDS)
+        weights = np.random.default_rng(0).random(X.shape[1])
+        trial = optuna.trial.FixedTrial(dict(zip(objective.distributions, weights, strict=True)))
+        points = minmax_scale(X) * np.sqrt(weights)
+        peer = partial(cross_val_score, KNeighborsRegressor(3), points, y, cv=FOLDS, scoring=RMSE)
+        with threadpool_limits(1):
+            slow, fast = fastest_in_turns([peer, partial(objective, trial)], rounds=50)
+        rows.append([name, len(y), 1e3 * slow, 1e3 * fast, slow / fast])
+    return markdown_table(["Table", "Rows", "Peer, ms", "Ours, ms", "Ratio"], rows)
+
+
+def svm(data):
+    news = pd.read_csv(data / "news_zh.csv").groupby("label").head(200)
+    X = TfidfVectorizer(analyzer="char", ngram_range=(1, 2), min_df=2).fit_transform(news["text"])
+    params, y, start = {"C": 10.0, "gamma": 0.3}, news["label"].to_numpy(str), time.perf_counter()
+    objective = make_objective("svm", X, y, cv=FOLDS)
+    once = time.perf_counter() - start
+    (fast,) = fastest_in_turns([partial(objective.evaluate, params)], rounds=3)
+    start = time.perf_counter()
+    accuracy = cross_val_score(SVC(**params), X, y, cv=FOLDS).mean()
+    slow = time.perf_counter() - start
+    assert np.isclose(1 - accuracy, objective.evaluate(params), atol=2e-3)
+    return markdown_table(
+        ["Peer, s", "Ours, s", "Ratio", "Our set-up, s"], [[slow, fast, slow / fast, once]]
+    )
+
+
+def comparing(data):
+    """The evaluations alone are timed on every fifth trial's parameters, and scaled up."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = ["-m", "kelm_models", "compare", data / "airfoil.csv", "--target", "last"]
+        command += ["--samplers", "dbo", "ngo", "woa", "acode", "random"]
+        one, two = (run_python(*command, "--jobs", n, "--out", f"{folder}/{n}")[0] for n in (1, 2))
+        tables = (pd.read_csv(f"{folder}/{n}/results.csv").drop(columns="seconds") for n in (1, 2))
+        assert next(tables).equals(next(tables))
+        paths = Path(folder).glob("1/studies/*.db")
+        studies = [optuna.load_study(study_name=None, storage=f"sqlite:///{p}") for p in paths]
+        params = [trial.params for study in studies for trial in study.trials]
+    X, _, y, _ = train_test_split(*load("airfoil", data), test_size=0.2, random_state=0)
+    objective = make_objective("hkelm", X, y)
+    with threadpool_limits(1):
+        alone = 5 * seconds(lambda: list(map(objective.evaluate, params[::5])))
+    header = ["One core, s", "Two cores, s", "Ratio", "Evaluations alone, s", "One core / those"]
+    return markdown_table(header, [[one, two, one / two, alone, one / alone]])
 
 
 class NoSearch(optuna.samplers.RandomSampler):
@@ -122,4 +207,5 @@ def storing(data):
 if __name__ == "__main__":
     warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
     warnings.filterwarnings("ignore", module="optuna.terminator")
-    run_chosen({"evaluation": evaluation, "search": search, "storing": storing}, __doc__)
+    parts = evaluation, search, reaching, cbr, svm, comparing, storing
+    run_chosen({part.__name__: part for part in parts}, __doc__)

@@ -15,15 +15,20 @@ def snippets(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
 
 
-def run(script, folder):
-    result = subprocess.run([sys.executable, script], cwd=folder, capture_output=True, text=True)
+def run(script, folder, *arguments):
+    command = [sys.executable, script, *arguments]
+    result = subprocess.run(command, cwd=folder, capture_output=True, encoding="utf-8")
     assert result.returncode == 0, result.stderr
     return result.stdout
 
 
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
-def test_example(script, tmp_path):
-    assert run(script, tmp_path)
+def test_example(script, tmp_path, request):
+    if "--quick" not in script.read_text("utf-8"):
+        assert run(script, tmp_path)
+        return
+    output = run(script, tmp_path, "--quick", "--data", request.getfixturevalue("shared_data"))
+    assert "guided" in output and "NaN" not in output
 
 
 @pytest.mark.parametrize("page", list(filter(snippets, PAGES)), ids=lambda path: path.name)

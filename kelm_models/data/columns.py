@@ -76,9 +76,8 @@ class Column:
         return plain(cell) if math.isnan(number) else written(number)
 
     def _numbers(self, table: Table, cells: list[str]) -> Array:
-        own_mark = decimal_mark(cells)
-        mark = own_mark or table.usual_mark
-        values = plain_numbers(cells) if mark != "," or "." not in "".join(cells) else None
+        mark = decimal_mark(cells) or table.usual_mark
+        values = plain_numbers(cells, mark or ".")
         if values is None:
             if mark is None and (
                 cell := next((c for c in cells if "," in c and marks_that_fit(c)), None)
@@ -108,11 +107,15 @@ class Column:
         return values[codes]
 
 
-def plain_numbers(cells: list[str]) -> Array | None:
+def plain_numbers(cells: list[str], mark: str) -> Array | None:
     """The quick way, for a column that holds nothing but numbers as programs write them."""
+    text = "\t".join(cells)
+    # Python's float() takes an underscore for grouping.
+    if "_" in text or (mark == "," and "." in text):
+        return None
+    pointed = text.replace(",", ".").split("\t") if mark == "," else cells
     with suppress(ValueError):
-        values = np.array([float(cell) if cell else math.nan for cell in cells])
-        # Python's float() takes an underscore for grouping.
-        if not (np.abs(values) >= LARGEST).any() and "_" not in "".join(cells):
+        values = np.array([cell or "nan" for cell in pointed] if "" in pointed else pointed, float)
+        if len(values) == len(cells) and not (np.abs(values) >= LARGEST).any():
             return values
     return None

@@ -67,7 +67,7 @@ def _bare(cell: str) -> tuple[str, int]:
 
 def written(value: float) -> str:
     """A number as a cell that can be read in one way only."""
-    if value.is_integer() and abs(value) < 1e16:
-        return str(int(value))
     text = repr(value)
+    if text[-2:] == ".0":
+        return "0" if value == 0 else text[:-2]
     return f"{text}0" if text[-4:-3] == "." and "e" not in text and abs(value) >= 1 else text

@@ -11,7 +11,7 @@ from typing import TypeAlias
 import pandas as pd
 from python_calamine import CalamineError, CalamineWorkbook
 
-from kelm_models.data.delimited import delimited_rows
+from kelm_models.data.delimited import delimited_table
 from kelm_models.data.layout import table_of
 from kelm_models.data.numbers import plain
 from kelm_models.data.table import Table, as_cell, check_size
@@ -40,7 +40,7 @@ def read_table(
     if path.stat().st_size > MAX_FILE_BYTES:
         raise ValueError(f"{path.name} is larger than the limit of {MAX_FILE_BYTES >> 20} MiB.")
     if path.suffix.lower() not in _WORKBOOKS:
-        return table_of(path.name, delimited_rows(path, encoding))
+        return delimited_table(path, encoding)
     try:
         with path.open("rb") as file:
             return _from_workbook(CalamineWorkbook.from_filelike(file), path.name, sheet, needs)

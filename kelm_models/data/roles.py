@@ -12,9 +12,9 @@ import pandas as pd
 
 from kelm_models.arrays import Labels
 from kelm_models.data import dates
-from kelm_models.data.columns import Column, Role
+from kelm_models.data.columns import Column, Role, plain_numbers
 from kelm_models.data.layout import UNNAMED
-from kelm_models.data.numbers import marks_that_fit, plain
+from kelm_models.data.numbers import decimal_mark, marks_that_fit, plain
 from kelm_models.data.table import Table
 from kelm_models.data.text import n_words
 
@@ -34,6 +34,13 @@ def infer_role(table: Table, column: Column) -> Role:
     """By most of the cells, so that a stray one becomes an error and does not change the role."""
     every = table.cells(column.name)
     spaced = every[:: max(1, len(every) // _SAMPLE_CELLS)]
+    may_be_date = _NAMES_A_DATE.search(plain(column.name))
+    if (
+        not may_be_date
+        and any(spaced)
+        and plain_numbers(spaced, decimal_mark(spaced) or ".") is not None
+    ):
+        return "number"
     cells = [cell for cell in spaced if not column.is_gap(cell)]
     cells = cells or [cell for cell in dict.fromkeys(every) if not column.is_gap(cell)]
     counts = Counter(cells)
@@ -41,7 +48,7 @@ def infer_role(table: Table, column: Column) -> Role:
     def mostly(test: Callable[[str], object]) -> bool:
         return 2 * sum(count for cell, count in counts.items() if test(cell)) > len(cells)
 
-    if _NAMES_A_DATE.search(plain(column.name)) and mostly(dates.is_date_as_number):
+    if may_be_date and mostly(dates.is_date_as_number):
         return "date"
     if mostly(marks_that_fit):
         return "number"
@@ -61,6 +68,8 @@ def uselessness(column: Column, values: Labels) -> str | None:
     """Why a column should be left out, if it should."""
     is_gap = values == "" if values.dtype == object else np.isnan(values)
     present = values[~is_gap]
+    if column.role == "number" and (present != present.round()).any() and np.ptp(present):
+        return None
     distinct = pd.unique(present)
     if len(distinct) < 2 - (column.role == "category" and is_gap.any()):
         return "constant" if len(distinct) else "empty"
@@ -68,7 +77,7 @@ def uselessness(column: Column, values: Labels) -> str | None:
         return None
     if column.role == "category":
         return "identifier"
-    if column.role != "number" or (present % 1).any():
+    if column.role != "number":
         return None
     if _NAMES_A_ROW.fullmatch(plain(re.sub(r"(?<=[a-z])(?=I[Dd]$)", " ", column.name))):
         return "identifier"

@@ -30,7 +30,7 @@ class Kernel(Protocol):
 def decay(distances: Array, rate: float = 1.0) -> Array:
     """exp(-rate * distances)"""
     values = distances * -rate
-    np.maximum(values, _LOWEST_EXPONENT, out=values)
+    values.clip(_LOWEST_EXPONENT, 0, out=values)
     return np.exp(values, out=values)
 
 
@@ -65,7 +65,9 @@ class HybridKernel:
             return self.of_pairs(np.zeros_like(squared_norms), squared_norms)
 
     def _between(self, pairs: Pairs | SparsePairs, others: Matrix, first: int = 0) -> Array:
-        return self.of_pairs(*pairs.against(others, first))
+        if self.mix == 1:
+            return decay(pairs.distances(others, first), self.gamma)
+        return self.of_pairs(*pairs.both(others, first))
 
     def _polynomial(self, products: Array) -> Array:
         base = products * self.scale

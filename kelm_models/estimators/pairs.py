@@ -28,20 +28,26 @@ class Pairs:
     """Between any rows and a fixed set. Results are of shape (others, fixed from ``first`` on)."""
 
     def __init__(self, rows: Array) -> None:
+        self._rows = rows
         # Far from the origin, |a|^2 + |b|^2 - 2 a.b would cancel to nothing.
         self._centre = rows.mean(axis=0)
-        self._centred = rows - self._centre
-        self._norms = row_norms(self._centred, squared=True)
-        self._shifts = rows @ self._centre
+        centred = rows - self._centre
+        # With these two further columns, one matrix product makes the whole sum.
+        self._extended = np.column_stack([-2 * centred, np.ones(len(rows)), _squares(centred)])
 
-    def against(self, others: Matrix, first: int = 0) -> tuple[Array, Array]:
-        """Squared distances, and inner products."""
-        centred = (others.toarray() if sparse.issparse(others) else others) - self._centre
-        products = centred @ self._centred[first:].T
-        distances = _distances(products, centred, self._norms[first:])
-        products += self._shifts[first:]
-        products += (centred @ self._centre)[:, None]
-        return distances, products
+    def distances(self, others: Matrix, first: int = 0) -> Array:
+        """Squared. Rounding may leave one just below zero."""
+        extended = np.ones((others.shape[0], len(self._centre) + 2))
+        extended[:, :-2] = (others.toarray() if sparse.issparse(others) else others) - self._centre
+        extended[:, -2] = _squares(extended[:, :-2])
+        return extended @ self._extended[first:].T
+
+    def both(self, others: Matrix, first: int = 0) -> tuple[Array, Array]:
+        return self.distances(others, first), others @ self._rows[first:].T
+
+
+def _squares(rows: Array) -> Array:
+    return np.einsum("ij,ij->i", rows, rows)
 
 
 class SparsePairs:
@@ -51,14 +57,10 @@ class SparsePairs:
         self._transposed = sparse.csr_array(rows.T)
         self._norms = row_norms(rows, squared=True)
 
-    def against(self, others: Matrix, first: int = 0) -> tuple[Array, Array]:
+    def distances(self, others: Matrix, first: int = 0) -> Array:
+        return self.both(others, first)[0]
+
+    def both(self, others: Matrix, first: int = 0) -> tuple[Array, Array]:
         others = sparse.csr_array(others)
         products = (others @ self._transposed).toarray()[:, first:].copy()
-        return _distances(products, others, self._norms[first:]), products
-
-
-def _distances(products: Array, others: Matrix, norms: Array) -> Array:
-    distances = products * -2
-    distances += norms
-    distances += row_norms(others, squared=True)[:, None]
-    return np.maximum(distances, 0, out=distances)
+        return self._norms[first:] + row_norms(others, True)[:, None] - 2 * products, products

@@ -22,6 +22,7 @@ class Comparison:
     """``print`` it for the summary and the findings.
 
     Attributes:
+        runs: Each has its ``score``, best ``params`` and ``curve``, in the order of ``results``.
         results: A DataFrame with a row for each run.
         summary: One with a row for each model and sampler.
         contests: The samplers of each model, and then the models. Each has ``friedman`` (a

@@ -51,6 +51,7 @@ class Result:
 
     run: Run
     score: float
+    params: dict[str, Any]
     test: dict[str, float | None]
     seconds: float
     curve: list[float]
@@ -141,7 +142,10 @@ def _carry_out(run: Run, work: Work, venue: Venue, parent: int) -> Result:
     )
     if not np.isfinite(curve[-1]):
         raise ValueError(f"The run {name} has no finite best value, so it cannot be compared.")
-    return Result(run, float(curve[-1]), stored["test"], stored["seconds"], curve.tolist())
+    best = trials[values.index(curve[-1])]
+    return Result(
+        run, float(curve[-1]), best.params, stored["test"], stored["seconds"], curve.tolist()
+    )
 
 
 def _check_same_sampler(study: optuna.Study, run: Run) -> None:

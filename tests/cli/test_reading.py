@@ -63,6 +63,18 @@ def test_spellings_of_one_table(tmp_path, text):
     assert read(tmp_path, text) == (NAMES, VALUES)
 
 
+@pytest.mark.parametrize("separator", [",", " "])
+@pytest.mark.parametrize("oddity", ["", "\n", ",,\n", "a,b,y\n", '"600",0,1\n'])
+def test_a_long_file_with_an_odd_row_in_the_middle(tmp_path, separator, oddity):
+    lines = [f"{k},{k / 8},{k % 7}\n" for k in range(1200)]
+    lines[600] = oddity if '"' in oddity else oddity + "600,0,1\n"
+    text = "Title\na,b,y\n" + "".join(lines) + "Total,1,1\n"
+    expected = [[600, 0, 1] if k == 600 else [k, k / 8, k % 7] for k in range(1200)]
+    assert read(tmp_path, text.replace(",", separator)) == (["a", "b", "y"], expected)
+    with pytest.raises(ValueError, match="line 403, column 'b'"):
+        read(tmp_path, text.replace(",50.0,", ",jam,").replace(",", separator))
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "gbk"])
 def test_encodings(tmp_path, encoding):
     assert read(tmp_path, CLEAN, encoding) == (NAMES, VALUES)

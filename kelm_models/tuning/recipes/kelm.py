@@ -42,7 +42,7 @@ class RBFRecipe(Recipe):
         self._shared = KernelFolds(self.sample, self.folds)
         rows, n = self._shared.sample.rows, len(self._shared.sample)
         pairs = pairs_with(rows)
-        self._pairs = [(block, pairs.against(rows[block], block.start)) for block in blocks(n, n)]
+        self._pairs = [(block, pairs.both(rows[block], block.start)) for block in blocks(n, n)]
         self._squared_norms = row_norms(rows, squared=True)
 
     def held_out(self, settings: Settings) -> list[Array]:

@@ -28,7 +28,7 @@ class SVMRecipe(Recipe):
         self.model({}).approximates(len(self.material.whole))  # refuses too long a table at once
         rows, n = self.sample.rows, len(self.sample)
         pairs = pairs_with(rows)
-        self._distances = np.vstack([pairs.against(rows[block])[0] for block in blocks(n, n)])
+        self._distances = np.vstack([pairs.distances(rows[block]) for block in blocks(n, n)])
 
     def held_out(self, settings: Settings) -> list[Array]:
         model, sample = self.model(settings), self.sample
