@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from kelm_models.cli.text import printable
-from kelm_models.data.description import column_roles, notes, split_in_words
+from kelm_models.data.description import by_role, column_roles, notes, split_in_words
 from kelm_models.report import verdicts
 from kelm_models.runs import files
 from kelm_models.runs.command_lines import quoted
@@ -92,10 +92,8 @@ def show_reading(problem: Problem) -> None:
         f"Read {len(table):,} rows from {table.source}: "
         f"{len(problem.train):,} to train on, {len(problem.test):,} to test on."
     )
-    by_role: dict[str, list[str]] = {}
-    for name, role in column_roles(problem).items():
-        by_role.setdefault(role, []).append(name)
-    _say(*(f"  {role}: {_some(names, _MOST_NAMES)}" for role, names in by_role.items()))
+    roles = by_role(column_roles(problem))
+    _say(*(f"  {role}: {_some(names, _MOST_NAMES)}" for role, names in roles.items()))
     _say(*notes(problem), split_in_words(problem))
 
 

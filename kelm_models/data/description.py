@@ -34,6 +34,13 @@ def column_roles(problem: Problem) -> dict[str, str]:
     return {name: roles[name] for name in dataset.table.names}
 
 
+def by_role(roles: dict[str, str]) -> dict[str, list[str]]:
+    names: dict[str, list[str]] = {}
+    for name, role in roles.items():
+        names.setdefault(role, []).append(name)
+    return names
+
+
 def _role(problem: Problem, column: Column) -> str:
     values = problem.dataset.values[column.name]
     parts = [_ROLES.get(column.role, column.role)]

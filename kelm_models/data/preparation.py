@@ -117,12 +117,16 @@ class Preparation:
         np.copyto(features, self.fill, where=np.isnan(features))
         return self.components(features) if self.components else features
 
+    def sources(self) -> list[str]:
+        """For each dense feature, the column that it comes from."""
+        if self.components:
+            return [f"component {place + 1}" for place in range(len(self.components.bias))]
+        names = [*(column.name for column in self.columns), "(calendar)"]
+        return [] if self.kept is None else [names[owner] for owner in self.owners[self.kept]]
+
     def by_column(self, weights: Array) -> dict[str, float]:
         """Feature weights, summed over each column's categories and lags."""
-        if self.components:
-            return {f"component {place + 1}": float(w) for place, w in enumerate(weights)}
-        names = np.array([*(column.name for column in self.columns), "(calendar)"], dtype=object)
-        return pd.Series(weights).groupby(names[self.owners[self.kept]], sort=False).sum().to_dict()
+        return pd.Series(weights, self.sources()).groupby(level=0, sort=False).sum().to_dict()
 
     def _learn_reduction(self, features: Array, limit: float | None, pca: float | None) -> None:
         frame = pd.DataFrame(features, copy=False)

@@ -12,13 +12,15 @@ from scipy.special import log_softmax, softmax
 from kelm_models.arrays import Array
 from kelm_models.estimators.checks import is_number, require
 
-_SMALLEST_SCORE = 0.05
+# Scores are roughly probabilities, and small ones differ the most in their odds.
+_KNOTS = np.array([-0.2, 0, 0.05, 0.12, 0.25, 0.45, 0.7, 0.9, 1.1])
+_PENALTY = 0.05
 _LEAST_SLOPE = 1e-3
 
 
 @dataclass
 class Calibration:
-    """softmax(a * score + b * log(score)). Every class shares a and b, so the winner stays."""
+    """The softmax of a rising broken line of the scores. Classes share it, so the winner stays."""
 
     slopes: Array
 
@@ -32,18 +34,21 @@ class Calibration:
 
         def log_loss(slopes: Array) -> tuple[float, Array]:
             logs = log_softmax(terms @ slopes, axis=1)
-            return -np.vdot(wanted, logs), np.tensordot(shares * np.exp(logs) - wanted, terms)
+            gradient = np.tensordot(shares * np.exp(logs) - wanted, terms)
+            penalty = _PENALTY * doubt * slopes
+            return penalty @ slopes / 2 - np.vdot(wanted, logs), gradient + penalty
 
-        bounds = [(_LEAST_SLOPE, 100), (0, 100)]
-        options = {"ftol": 1e-15, "gtol": 1e-12}
-        return cls(minimize(log_loss, [1, 1], jac=True, bounds=bounds, options=options).x)
+        start, options = np.full(len(_KNOTS), 0.5), {"ftol": 1e-15, "gtol": 1e-12}
+        bounds = [(_LEAST_SLOPE, None)] * len(start)
+        return cls(minimize(log_loss, start, jac=True, bounds=bounds, options=options).x)
 
     def __call__(self, scores: Array) -> Array:
         return softmax(_terms(scores) @ self.slopes, axis=1)
 
 
 def _terms(scores: Array) -> Array:
-    return np.stack([scores, np.log(np.maximum(scores, _SMALLEST_SCORE))], axis=-1)
+    ramps = np.clip((scores[..., None] - _KNOTS[:-1]) / np.diff(_KNOTS), 0, 1)
+    return np.dstack([scores, ramps])
 
 
 @dataclass

@@ -11,6 +11,8 @@ import pandas as pd
 from optuna import Study
 from optuna.distributions import BaseDistribution, FloatDistribution, IntDistribution
 
+from kelm_models.data.description import by_role
+from kelm_models.data.preparation import Preparation
 from kelm_models.data.problem import Problem
 from kelm_models.estimators.scores import METRICS
 from kelm_models.report import figures, verdicts
@@ -41,9 +43,12 @@ def report(
         page.paragraph(note, "caution")
     if results is not None:
         _add_predictions(page, problem, results.assign(actual=problem.y[problem.test]))
-    _add_search(page, metrics, study)
+    _add_search(page, metrics, study, problem.preparation)
     page.heading("Columns")
-    page.table(["Column", "Role"], metrics["columns"].items())
+    page.table(
+        ["Role", "Columns"],
+        [[role, ", ".join(names)] for role, names in by_role(metrics["columns"]).items()],
+    )
     _add_reproduction(page, metrics, command)
     return page.to_bytes()
 
@@ -67,22 +72,24 @@ def _add_predictions(page: Page, problem: Problem, results: pd.DataFrame) -> Non
         page.paragraph(f"Each figure shows up to {figures.MOST_POINTS:,} rows.", "aside")
 
 
-def _add_search(page: Page, metrics: dict[str, Any], study: Study) -> None:
+def _add_search(page: Page, metrics: dict[str, Any], study: Study, steps: Preparation) -> None:
     settings, weights = metrics["settings"], metrics["feature_weights"]
     sampler = settings["sampler"] + (f" ({settings['variant']})" if settings["variant"] else "")
     page.heading("The search")
     page.paragraph(
         f"{metrics['trials']:,} trials of {sampler} reached a "
         f"{verdicts.validation_score(metrics)}. "
-        "The model was chosen by that figure, so it is on the good side."
+        "The model was chosen by that figure, so it is optimistic."
     )
     convergence = plot_convergence(study, value_name=METRICS[metrics["metric"]].loss_label)
     page.figures(convergence, *([figures.feature_weights(weights)] if weights else []))
     if not weights:
         page.paragraph("This model gives all features the same weight.", "aside")
+    titles = {f"weight_{j}": f"weight_{j} ({name})" for j, name in enumerate(steps.sources())}
     ranges = study.best_trial.distributions
     rows = [
-        [name, v, *_range_and_flag(v, ranges[name])] for name, v in metrics["best_params"].items()
+        [titles.get(name, name), v, *_range_and_flag(v, ranges[name])]
+        for name, v in metrics["best_params"].items()
     ]
     page.table(["Best parameter", "Value", "Range", ""], rows)
     if settings["model"] == "auto" and weights:

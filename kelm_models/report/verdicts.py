@@ -71,4 +71,4 @@ def remarks(metrics: dict[str, Any]) -> Iterator[str]:
 
 def validation_score(metrics: dict[str, Any]) -> str:
     name = metrics["metric"]
-    return f"cross-validated {METRICS[name].label} {shown(metrics['cv'][name])}"
+    return f"cross-validated {METRICS[name].label} of {shown(metrics['cv'][name])}"

@@ -64,10 +64,9 @@ def rank_diagram(contest: Contest) -> go.Figure:
     for place, (name, rank) in enumerate(ranks.items()):
         depth = -(len(cliques) + 1) / 2 - place - 0.5
         line = {"line_color": colours[name], "textfont_color": colours[name], "mode": "lines+text"}
-        side = "bottom right" if rank < (n + 1) / 2 else "bottom left"
-        text = ["", f"{as_text(name)}: {rank:.2f}"]
+        text = ["", f"{as_text(name)}: {rank:.2f} "]
         traces.append(
-            go.Scatter(x=[rank, rank], y=[0, depth], text=text, textposition=side, **line)
+            go.Scatter(x=[rank, rank], y=[0, depth], text=text, textposition="middle left", **line)
         )
     for level, (first, last) in enumerate(cliques, 1):
         ends = [ranks.iloc[first] - 0.04, ranks.iloc[last] + 0.04]
@@ -75,6 +74,12 @@ def rank_diagram(contest: Contest) -> go.Figure:
             go.Scatter(x=ends, y=[-level / 2] * 2, mode="lines", line={"color": GREY, "width": 6})
         )
     drawn = figure(f"Critical difference: {critical:.2f}", "Mean rank", "", traces)
-    drawn.update_xaxes(side="top", range=[0.7, n + 0.3], dtick=1, showgrid=False, ticks="outside")
+    drawn.update_xaxes(
+        side="top",
+        range=[min(0.7, ranks.iloc[0] - n / 2), n + 0.3],
+        tickvals=[*range(1, n + 1)],
+        showgrid=False,
+        ticks="outside",
+    )
     drawn.update_yaxes(visible=False, range=[depth - 1, 0])
     return drawn.update_layout(showlegend=False, hovermode=False, margin_t=90)

@@ -46,12 +46,15 @@ class WeightedKernel:
         return partial(self._between, self._views(rows))
 
     def coordinates(self, rows: Array) -> Array:
-        return rows[:, : len(self.smooth)] * self.relevance()
+        a = self.amplitudes
+        slopes = (a[RBF] + 3 * a[MATERN]) * self.smooth**2 + a[LAPLACIAN] * self.rough
+        return rows[:, : len(self.smooth)] * np.sqrt(slopes / slopes.sum())
 
     def relevance(self) -> Array:
-        """How fast the kernel falls along each feature, as shares that sum to 1."""
-        a = self.amplitudes
-        fall = np.sqrt((a[RBF] + 3 * a[MATERN]) * self.smooth**2 + a[LAPLACIAN] * self.rough)
+        """How far the kernel falls over one standard deviation of each feature, as shares."""
+        steps = np.eye(len(self.smooth) + 1, 2 * len(self.smooth), k=-1)
+        values = self.gram(steps[:1])(steps)[:, 0]
+        fall = np.sqrt(np.maximum(values[0] - values[1:], 1e-300))
         return fall / fall.sum()
 
     def terms(self, rows: Array) -> tuple[dict[int, Array], Array | None]:

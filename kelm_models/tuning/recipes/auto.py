@@ -39,8 +39,9 @@ _SHARPNESS = -4
 _SMALLEST_SHARE = 0.05
 _MOST_LEARNED_CELLS = 300_000
 _FEWEST_LEARNED_ROWS = 400
-# With fewer rows for each feature, the gradient steps flatter the held-out errors noticeably.
-_UNFLATTERED_ROWS_PER_FEATURE = 40
+# The gradient steps see every target, which flatters held-out errors. With fewer rows for each
+# feature than these, it would bend the members' shares, or the intervals and probabilities.
+_FAIR_SHARES, _FAIR_UNCERTAINTY = 40, 100
 _MOST_RELEARNED_FOLDS = 10
 
 
@@ -62,8 +63,7 @@ class AutoRecipe(Recipe):
         self._learned: list[Member] = []
         self._of_folds: dict[tuple[str, int], Member] = {}
         self._lock = threading.Lock()
-        is_short = len(self._distinct) < _UNFLATTERED_ROWS_PER_FEATURE * self.n_features
-        self._is_short = is_short and len(self.folds) <= _MOST_RELEARNED_FOLDS
+        self._is_short = self._must_relearn(_FAIR_SHARES)
         # A small table supports few choices, and on a long one each trial is dear.
         n_rows = len(self._distinct)
         self.n_trials = 8 * int(np.clip(min(n_rows / 50, 12_000 / n_rows), 3, 10))
@@ -105,11 +105,15 @@ class AutoRecipe(Recipe):
         return np.split(np.sum(outputs, axis=0), np.cumsum([len(v) for _, v in self.folds])[:-1])
 
     def unflattered(self, settings: Settings) -> list[Array]:
-        if not self._is_short:
+        if not self._must_relearn(_FAIR_UNCERTAINTY):
             return self.held_out(settings)
         by_member = _on_threads(partial(self._relearned, settings=settings), self._members())
         shares = [member.share for member in self._members()]
         return [np.tensordot(shares, outputs, axes=1) for outputs in zip(*by_member, strict=True)]
+
+    def _must_relearn(self, rows_per_feature: int) -> bool:
+        is_flattered = len(self._distinct) < rows_per_feature * self.n_features
+        return is_flattered and len(self.folds) <= _MOST_RELEARNED_FOLDS
 
     def _relearned(self, member: Member, settings: Settings) -> list[Array]:
         """Each fold learns the member afresh, without the targets that it then predicts."""
