@@ -52,7 +52,13 @@ def tune(
 
 
 @app.command
-def demo(*, out: Path = Path("run"), search: Annotated[TuneOptions | None, _SEARCH] = None) -> None:
+def demo(
+    *,
+    out: Path = Path("run"),
+    storage: _Storage = None,
+    reading: Annotated[DataOptions | None, _DATA] = None,
+    search: Annotated[TuneOptions | None, _SEARCH] = None,
+) -> None:
     """Tune a model on the diabetes table that comes with scikit-learn.
 
     Args:
@@ -60,7 +66,7 @@ def demo(*, out: Path = Path("run"), search: Annotated[TuneOptions | None, _SEAR
     """
     from kelm_models.data.demo import TARGET, demo_table
 
-    _tune(demo_table(), TARGET, out, None, _merged(search))
+    _tune(demo_table(), TARGET, out, storage, _merged(reading, search))
 
 
 @app.command

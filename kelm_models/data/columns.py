@@ -10,6 +10,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from kelm_models.arrays import Array, Labels
 from kelm_models.data import dates
@@ -38,6 +39,10 @@ class Column:
     role: Role
     missing: Sequence[str] = ()
     date_order: str | None = None
+
+    @property
+    def holds_words(self) -> bool:
+        return self.role in ("category", "text")
 
     def read(self, table: Table) -> Labels:
         """The first cell that does not suit the role is an error."""
@@ -70,10 +75,10 @@ class Column:
     def _word(self, cell: str) -> str:
         if self.is_gap(cell, NO_LABEL):
             return ""
-        # A spreadsheet may turn the class 1 into 1.0 or 1,0.
-        marks = marks_that_fit(cell) if "." in cell or "," in cell else ""
-        number = to_number(cell, marks) if len(marks) == 1 else math.nan
-        return plain(cell) if math.isnan(number) else written(number)
+        # A spreadsheet may turn the class 1 into 1.0, 1,0 or TRUE.
+        marks, text = marks_that_fit(cell) if "." in cell or "," in cell else "", plain(cell)
+        number = to_number(cell, marks) if len(marks) == 1 else _TRUTHS.get(text, math.nan)
+        return text if math.isnan(number) else written(number)
 
     def _numbers(self, table: Table, cells: list[str]) -> Array:
         mark = decimal_mark(cells) or table.usual_mark
@@ -105,6 +110,10 @@ class Column:
         if self.role != "number" and self.missing:
             values[[self.is_gap(cell) for cell in distinct]] = np.nan
         return values[codes]
+
+
+def is_missing(values: Labels) -> NDArray[np.bool_]:
+    return values == "" if values.dtype == object else np.isnan(values)
 
 
 def plain_numbers(cells: list[str], mark: str) -> Array | None:

@@ -137,6 +137,7 @@ class Dataset:
             raise ValueError("The target cannot also be the time column or the group column.")
         if group_name:
             self.group = self._column(group_name, "category")
+            self._add_test_rows(self.group)
         for name in self.table.names:
             if name in (self.target.name, group_name) or (
                 name in self.left_out and name != time_name

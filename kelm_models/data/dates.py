@@ -80,7 +80,7 @@ def to_seconds(cells: Sequence[str], order: str) -> Array:
     seconds = _since_1970(texts, "ISO8601")
     is_left = np.isnan(seconds) & (texts != "")
     seconds[is_left] = _since_1970(texts[is_left], "mixed")
-    for place in np.flatnonzero(texts == ""):
+    for place in np.flatnonzero(texts == "").tolist():
         seconds[place] = _from_count(cells[place])
     return seconds
 

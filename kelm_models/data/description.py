@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from kelm_models.data.columns import Column
+from kelm_models.data.columns import Column, is_missing
 from kelm_models.data.encoders import MOST_ENCODED_CATEGORIES
 from kelm_models.data.problem import Problem
 from kelm_models.data.roles import nearly_copies
@@ -20,12 +20,10 @@ def column_roles(problem: Problem) -> dict[str, str]:
     """In the table's order."""
     dataset, preparation = problem.dataset, problem.preparation
     roles = {name: f"left out: {why}" for name, why in dataset.left_out.items()}
-    owners = set(
-        preparation.owners if preparation.kept is None else preparation.owners[preparation.kept]
-    )
-    for place, column in enumerate(preparation.columns):
-        why = "constant or correlated" if dataset.options.max_correlation else "constant"
-        roles[column.name] = _role(problem, column) if place in owners else f"left out: {why}"
+    needed = preparation.needed_columns()
+    why = "constant or correlated" if dataset.options.max_correlation else "constant"
+    for column in preparation.columns:
+        roles[column.name] = _role(problem, column) if column in needed else f"left out: {why}"
     roles |= {column.name: "time" for column in dataset.timeline.columns}
     if dataset.group:
         roles[dataset.group.name] = "group"
@@ -49,7 +47,7 @@ def _role(problem: Problem, column: Column) -> str:
         parts.append(f"{n_categories:,} values")
         if n_categories > MOST_ENCODED_CATEGORIES:
             parts.append(f"the {MOST_ENCODED_CATEGORIES} most common used")
-    if n_gaps := int((values == "" if values.dtype == object else np.isnan(values)).sum()):
+    if n_gaps := int(is_missing(values).sum()):
         parts.append(f"{n_gaps:,} missing")
     return ", ".join(parts)
 
@@ -77,7 +75,7 @@ def notes(problem: Problem) -> list[str]:
 def _unused_rows(problem: Problem) -> Iterator[str]:
     dataset = problem.dataset
     y = dataset.values[dataset.target.name]
-    n_unknown = int((y == "" if dataset.classifies else np.isnan(y)).sum())
+    n_unknown = int(is_missing(y).sum())
     if n_unknown:
         yield f"Left out {n_unknown:,} row(s) without a target."
     if n_other := len(y) - n_unknown - len(problem.train) - len(problem.test):
@@ -100,6 +98,12 @@ def _cautions(problem: Problem) -> Iterator[str]:
         labels = identical_rows(problem.X)
         if n_copies := int(np.isin(labels[test], labels[train]).sum()):
             yield f"{n_copies:,} test row(s) overlap: they have the features of a training row."
+    if (
+        dataset.group
+        and problem.groups is not None
+        and (shared := set(problem.groups[test]) & set(problem.groups[train]))
+    ):
+        yield f"{len(shared):,} group(s) overlap: they are among the test and the training rows."
     if dataset.test_table and problem.split == "time" and test.min() < train.max():
         yield "Some test rows are earlier than some training rows."
     if dataset.classifies and (unseen := set(problem.y[test]) - set(problem.y[train])):

@@ -17,6 +17,7 @@ from kelm_models.data.encoders import Calendar, Encoder, encoder_for
 from kelm_models.data.numbers import written
 from kelm_models.data.reduction import principal_components, uncorrelated
 from kelm_models.data.series import Forecast
+from kelm_models.data.table import Table
 from kelm_models.estimators.predictors import Layer
 
 Values: TypeAlias = Mapping[str, Labels]
@@ -84,7 +85,12 @@ class Preparation:
         is_plain = not (forecast or timeline.has_dates or max_correlation or pca)
         stays_sparse = may_be_sparse and is_plain and all(c.role == "text" for c in columns)
         encoders = [encoder_for(c, values[c.name][train], stays_sparse) for c in columns]
-        calendar = Calendar.of(timeline.times(values)[train], False) if timeline.has_dates else None
+        calendar = None
+        if timeline.has_dates:
+            cycles = Calendar.of(timeline.times(values)[train], has_trend=False)
+            calendar = cycles if cycles.periods else None
+        if not columns and not calendar:
+            raise ValueError("The times alone have no cycle to learn. Forecast with --lags.")
         widths = [e(values[c.name][:1]).shape[1] for c, e in zip(columns, encoders, strict=True)]
         lags = forecast.lags if forecast else 1
         if not stays_sparse:
@@ -103,19 +109,36 @@ class Preparation:
         ]
         if blocks and sparse.issparse(blocks[0]):
             return sparse.hstack(blocks, format="csr")
-        times = self.timeline.times(values)
-        moments = times[rows]
         if self.forecast:
+            times = self.timeline.times(values)
             timed = np.flatnonzero(~np.isnan(times))
             steps, origins = self.forecast.steps(times[timed]), np.searchsorted(timed, rows)
             blocks = [self.forecast.windows(np.hstack(blocks)[timed], steps, origins)]
-            moments = self.forecast.ahead(moments)
-        features = np.hstack([*blocks, self.calendar(moments)] if self.calendar else blocks)
+        if self.calendar:
+            moments = self.timeline.times(values)[rows]
+            blocks.append(self.calendar(self.forecast.ahead(moments) if self.forecast else moments))
+        features = np.hstack(blocks)
         if self.kept is None or self.fill is None:
             return features
         features = features[:, self.kept]
         np.copyto(features, self.fill, where=np.isnan(features))
         return self.components(features) if self.components else features
+
+    def needed_columns(self) -> list[Column]:
+        """Those that new rows must have."""
+        used = set(self.owners if self.kept is None else self.owners[self.kept])
+        used |= {0} if self.forecast else set()
+        own = [column for place, column in enumerate(self.columns) if place in used]
+        return self.timeline.columns + own if self.forecast or self.calendar else own
+
+    def read(self, table: Table) -> Values:
+        gaps = {
+            c.name: np.full(
+                len(table), "" if c.holds_words else np.nan, object if c.holds_words else float
+            )
+            for c in self.columns
+        }
+        return gaps | {column.name: column.read(table) for column in self.needed_columns()}
 
     def sources(self) -> list[str]:
         """For each dense feature, the column that it comes from."""

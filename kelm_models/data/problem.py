@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from kelm_models.arrays import Array, Fold, Labels, Matrix, Rows
+from kelm_models.data.columns import is_missing
 from kelm_models.data.dataset import Dataset
 from kelm_models.data.preparation import Preparation
 from kelm_models.data.series import Forecast, looks_like_series
@@ -47,7 +48,7 @@ class Problem:
         target = dataset.target.name
         split = _kind_of_split(dataset)
         y = values[target]
-        is_known = y != "" if dataset.classifies else ~np.isnan(y)
+        is_known = ~is_missing(y)
         if dataset.classifies:
             y = np.array([dataset.spellings[word] for word in y], dtype=object)
         times = timeline.times({target: y} | values)
@@ -71,7 +72,7 @@ class Problem:
 
         groups = times[rows] if split == "time" else None
         if dataset.group:
-            groups = np.resize(values[dataset.group.name], len(y))[rows]
+            groups = values[dataset.group.name][rows]
         train, test = _hold_out(dataset, split, rows, y[rows], groups, seed)
         if forecast and len(test):  # nothing may be learned from after the first test origin
             train = train[times[rows[train]] <= times[origins[test]].min()]

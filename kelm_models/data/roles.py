@@ -12,7 +12,7 @@ import pandas as pd
 
 from kelm_models.arrays import Labels
 from kelm_models.data import dates
-from kelm_models.data.columns import Column, Role, plain_numbers
+from kelm_models.data.columns import Column, Role, is_missing, plain_numbers
 from kelm_models.data.layout import UNNAMED
 from kelm_models.data.numbers import decimal_mark, marks_that_fit, plain
 from kelm_models.data.table import Table
@@ -50,7 +50,9 @@ def infer_role(table: Table, column: Column) -> Role:
 
     if may_be_date and mostly(dates.is_date_as_number):
         return "date"
-    if mostly(marks_that_fit):
+    # Measurements stay numbers even if most read, say, "below limit".
+    n_numbers = sum(map(bool, map(marks_that_fit, counts)))
+    if mostly(marks_that_fit) or n_numbers > max(_MOST_SHORT_CATEGORIES, len(counts) / 2):
         return "number"
     # 10.03.04 is a date or a time, and a column of times has many that are no date.
     n_clocks = sum(not math.isnan(dates.to_clock(cell)) for cell in counts)
@@ -66,7 +68,7 @@ def infer_role(table: Table, column: Column) -> Role:
 
 def uselessness(column: Column, values: Labels) -> str | None:
     """Why a column should be left out, if it should."""
-    is_gap = values == "" if values.dtype == object else np.isnan(values)
+    is_gap = is_missing(values)
     present = values[~is_gap]
     if column.role == "number" and (present != present.round()).any() and np.ptp(present):
         return None

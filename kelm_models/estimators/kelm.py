@@ -24,6 +24,7 @@ from kelm_models.estimators.solvers import MEMORY_BUDGET, Solver
 from kelm_models.estimators.systems import is_well_conditioned
 from kelm_models.estimators.tasks import ClassWeight
 
+SOLVER_SETTINGS = ("solver", "memory_budget")
 _KERNELS = ("rbf", "poly", "polynomial", "linear", "hybrid")
 
 

@@ -23,9 +23,9 @@ from kelm_models.report.metrics import metrics_of
 from kelm_models.runs.command_lines import command_line
 from kelm_models.runs.files import check_not_overwritten
 from kelm_models.runs.results import held_out_results, table_model
-from kelm_models.runs.setup import search_for, settings_of
+from kelm_models.runs.setup import problem_for, search_for, settings_of
 from kelm_models.tuning.fitted import Fitted
-from kelm_models.tuning.recipes import SPARSE_MODELS, recipe_for
+from kelm_models.tuning.recipes import recipe_for
 from kelm_models.tuning.samplers import SamplerSource
 from kelm_models.tuning.tuner import Search
 from optuna_swarm.comparison.entrants import NO_VARIANT, entrants_of, reference_of
@@ -64,7 +64,7 @@ def compare_table(
     tuning = replace(
         TuneOptions.taken_from(asdict(given)), metric=metric.name, variant=None, jobs=1
     )
-    work = _Tune(dataset, tuning, len(models) > 1, all(model in SPARSE_MODELS for model in models))
+    work = _Tune(dataset, tuning, tuple(models))
     for model in models:  # refuses bad settings before the folder is touched
         problem, _ = _prepared(work, model, given.seed)
     if on_read:
@@ -123,9 +123,12 @@ class _Tune:
 
     dataset: Dataset = field(compare=False)
     options: TuneOptions
-    redraws: bool
-    may_be_sparse: bool
+    models: tuple[str, ...]
     token: uuid.UUID = field(default_factory=uuid.uuid4)
+
+    @property
+    def redraws(self) -> bool:
+        return len(self.models) > 1
 
     def __call__(self, run: Run, study: Study, storage: BaseStorage) -> dict[str, float | None]:
         problem, search = _prepared(
@@ -144,5 +147,5 @@ class _Tune:
 
 @lru_cache(maxsize=1)
 def _prepared(work: _Tune, model: str, seed: int) -> tuple[Problem, Search]:
-    problem = Problem.of(work.dataset, seed, work.may_be_sparse)
+    problem = problem_for(work.dataset, seed, work.models)
     return problem, search_for(problem, replace(work.options, model=model, seed=seed))

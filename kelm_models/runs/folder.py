@@ -30,6 +30,10 @@ def own_study(
         if {study.study_name for study in storage.get_all_studies()} - {_STUDY_NAME}:
             raise ValueError(f"{out / files.STUDY} holds another study. Choose another --out.")
         study = optuna.create_study(storage=storage, study_name=_STUDY_NAME, load_if_exists=True)
+        if study.user_attrs and not study.get_trials(deepcopy=False):
+            # A run that failed before its first trial has no claim to the folder.
+            optuna.delete_study(study_name=_STUDY_NAME, storage=storage)
+            study = optuna.create_study(storage=storage, study_name=_STUDY_NAME)
         _check_same(claim(study, "run", settings), settings, out)
         storage.flush()  # so that the study can be opened even if no later write succeeds
         yield study, storage

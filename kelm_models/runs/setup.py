@@ -2,18 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
+from kelm_models.data.dataset import Dataset
 from kelm_models.data.problem import Problem
 from kelm_models.options import SearchOptions, TuneOptions
 from kelm_models.tuning.fingerprints import digest
+from kelm_models.tuning.recipes import SPARSE_MODELS
 from kelm_models.tuning.tuned import TunedClassifier, TunedRegressor
-from kelm_models.tuning.tuner import Search
+from kelm_models.tuning.tuner import Search, own_threads
 
 # A forecast is scored on changes, where these would mean something else.
 METRICS_OF_LEVELS = ("mape", "r2")
+
+
+def problem_for(dataset: Dataset, seed: int, models: Iterable[str]) -> Problem:
+    with own_threads(1):  # a resumed run must find the same features to the last digit
+        return Problem.of(dataset, seed, all(model.lower() in SPARSE_MODELS for model in models))
 
 
 def search_for(problem: Problem, options: TuneOptions) -> Search:
@@ -62,5 +70,5 @@ def settings_of(problem: Problem, options: SearchOptions) -> dict[str, Any]:
 
 
 def feature_names(problem: Problem) -> list[str]:
-    used = {column.name for column in problem.preparation.columns}
+    used = {column.name for column in problem.preparation.needed_columns()}
     return [name for name in problem.dataset.table.names if name in used]

@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 
 from kelm_models.arrays import Array, Labels, Rows
-from kelm_models.data.columns import Column
+from kelm_models.data.columns import is_missing
 from kelm_models.data.preparation import Preparation, Values
 from kelm_models.data.problem import forecast_steps
 from kelm_models.data.reading import Source, read_table
+from kelm_models.data.series import Forecast
 from kelm_models.data.table import Table
 from kelm_models.estimators.predictors import Predictor
 from kelm_models.estimators.tasks import Task
@@ -37,7 +38,7 @@ class TableModel:
 
     @property
     def features(self) -> list[str]:
-        return [column.name for column in self._columns]
+        return [column.name for column in self.preparation.needed_columns()]
 
     def predict(self, rows: Source | Array) -> Labels:
         return self.predict_frame(rows)["prediction"].to_numpy()
@@ -49,10 +50,9 @@ class TableModel:
         table = read_table(rows, needs=self.features)
         if not len(table):
             raise ValueError(f"{table.source} has a header and no rows.")
-        values = {column.name: column.read(table) for column in self._columns}
-        origins = (
-            self._origins(table, values) if self.preparation.forecast else np.arange(len(table))
-        )
+        values = self.preparation.read(table)
+        forecast = self.preparation.forecast
+        origins = self._origins(forecast, table, values) if forecast else np.arange(len(table))
         frame = self.results(values, origins, self.outputs(values, origins)).set_axis(origins)
         frame = frame.reindex(range(len(table)))
         return frame.set_axis(rows.index) if isinstance(rows, pd.DataFrame) else frame
@@ -78,17 +78,10 @@ class TableModel:
             results |= dict(zip(names, self.uncertainty(outputs).T, strict=True))
         return pd.DataFrame(results)
 
-    @property
-    def _columns(self) -> list[Column]:
-        needs_time = self.preparation.forecast or self.preparation.calendar
-        return self.preparation.timeline.columns * bool(needs_time) + self.preparation.columns
-
-    def _origins(self, table: Table, values: Values) -> Rows:
-        forecast, target = self.preparation.forecast, values[self.target]
-        assert forecast
+    def _origins(self, forecast: Forecast, table: Table, values: Values) -> Rows:
+        target = values[self.target]
         steps = forecast_steps(forecast, self.preparation.timeline.times(values), table)
-        is_known = target != "" if target.dtype == object else ~np.isnan(target)
-        if not (is_origin := is_known & (steps >= forecast.lags - 1)).any():
+        if not (is_origin := ~is_missing(target) & (steps >= forecast.lags - 1)).any():
             raise ValueError(
                 f"A forecast needs the last {forecast.lags} steps, ending in a row with a known "
                 f"{self.target!r}. {table.source} has too few."

@@ -17,8 +17,7 @@ from kelm_models.runs import files
 from kelm_models.runs.command_lines import command_line
 from kelm_models.runs.folder import own_study, shared_folder
 from kelm_models.runs.results import Run
-from kelm_models.runs.setup import search_for, settings_of
-from kelm_models.tuning.recipes import SPARSE_MODELS
+from kelm_models.runs.setup import problem_for, search_for, settings_of
 from kelm_models.tuning.tuner import Search
 from optuna_swarm.storage.opening import shared_storage
 from optuna_swarm.visualization import DashboardPlot
@@ -42,7 +41,7 @@ def tune_table(
     out, reading, tuning = Path(out), DataOptions.taken_from(options), TuneOptions(**options)
     files.check_not_overwritten([data, reading.test_data], (out / n for n in files.RUN_FILES))
     dataset = Dataset.read(data, str(target), reading, tuning.metric)
-    problem = Problem.of(dataset, tuning.seed, tuning.model.lower() in SPARSE_MODELS)
+    problem = problem_for(dataset, tuning.seed, [tuning.model])
     if on_read:
         on_read(problem)
     search = search_for(problem, tuning)  # refuses bad settings before the folder is touched

@@ -17,11 +17,12 @@ from sklearn.utils.validation import check_X_y
 
 from kelm_models.arrays import Array, Labels
 from kelm_models.estimators.checks import require, require_count
+from kelm_models.estimators.kelm import SOLVER_SETTINGS, KernelModel
 from kelm_models.estimators.samples import Sample
 from kelm_models.estimators.scores import METRICS, Metric, metric_named
 from kelm_models.estimators.tasks import Task, looks_like_classes
 from kelm_models.tuning.fingerprints import claim, differences, digest
-from kelm_models.tuning.folds import SEARCH_ROWS, Folds
+from kelm_models.tuning.folds import MAX_SEARCH_ROWS, SEARCH_ROWS, Folds
 from kelm_models.tuning.recipes import recipe_for
 from kelm_models.tuning.recipes.base import Material
 
@@ -63,7 +64,11 @@ class Objective:
             model, task.classes is not None, sample, sample[self.rows], own_folds, seed
         )
         self.recipe = recipe_for(model, sparse.issparse(sample.rows))(material)
-        self._space = self.recipe.space().changed(params)
+        solves = issubclass(self.recipe.estimators[0], KernelModel)
+        self._space = self.recipe.space().changed(params, SOLVER_SETTINGS * solves)
+        if solves:  # an exact fit that cannot be is refused before the search, not after it
+            own = {name: params[name] for name in SOLVER_SETTINGS if name in params}
+            KernelModel(**own).approximates(len(sample))
         self.distributions = dict(self._space.searched)
         self.n_trials = self.recipe.n_trials if self.distributions else 1
         self.start = {name: v for name, v in self.recipe.start().items() if name not in params}
@@ -191,6 +196,9 @@ def make_objective(
     if groups is not None and np.shape(groups) != (len(labels),):
         raise ValueError(f"groups needs one label for each of the {len(labels)} rows.")
     require_count(search_rows=search_rows)
+    require(
+        search_rows <= MAX_SEARCH_ROWS, "search_rows", search_rows, f"at most {MAX_SEARCH_ROWS}"
+    )
     classifies = _classifies(task, metric, model, labels)
     own_task = Task.of(labels, classifies)
     sample = own_task.sample(rows, labels, sample_weight)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,9 +24,10 @@ class SearchSpace:
     searched: Mapping[str, BaseDistribution]
     fixed: Mapping[str, Any] = field(default_factory=dict)
 
-    def changed(self, params: Mapping[str, Any]) -> SearchSpace:
+    def changed(self, params: Mapping[str, Any], optional: Iterable[str] = ()) -> SearchSpace:
         """``params`` holds values to fix, ranges ``(low, high)`` and Optuna distributions."""
         searched, fixed = dict(self.searched), dict(self.fixed)
+        fixed |= {name: None for name in optional if name in params}
         known = sorted([*searched, *fixed])
         for name, setting in params.items():
             if name not in known:

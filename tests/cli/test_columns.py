@@ -145,7 +145,8 @@ def test_refitting_changes_the_model_but_not_the_test(kelm, table):
 def test_the_correlation_filter_and_principal_components(kelm, table):
     table.assign(twin=-2 * table["angle"]).to_csv("data.csv", index=False)
     assert "correlated: twin" in kelm(f"{QUICK} --max-correlation 0.95 --pca 2 --test-size 0")
-    rows = table[["angle", "load", "gap"]].to_numpy()
+    rows = table[metrics()["features"]].to_numpy()
+    assert_allclose(load_model("run").predict(rows), load_model("run").predict("data.csv"))
     expected = PCA(2).fit_transform(StandardScaler().fit_transform(rows))
     assert_allclose(
         np.abs(load_model("run").preparation.components(rows)), np.abs(expected), atol=1e-8

@@ -124,6 +124,21 @@ def test_bad_input_gets_one_line_and_writes_nothing(kelm, table, line, message):
     assert snapshot(".") == before
 
 
+def test_a_run_that_never_began_does_not_hold_its_folder(kelm, table):
+    assert "C must be a positive number" in kelm(f"{QUICK} --param C=-1", fails=True)
+    kelm(f"{QUICK} --param C=1 gamma=0.1:1")
+    assert 0.1 <= metrics()["best_params"]["gamma"] <= 1 and "C" not in metrics()["best_params"]
+
+
+@pytest.mark.parametrize("model", ["auto", "kelm"])
+def test_an_approximate_model_says_so(kelm, table, model):
+    line = f"tune data.csv --target strength --out run --trials 8 --model {model}"
+    output = kelm(f"{line} --param memory_budget=0.1 --search-rows 100")
+    assert "approximate (Nyström)" in output and "100 of the 240 training rows" in output
+    tested = pd.read_csv("run/test_predictions.csv")
+    assert_allclose(load_model("run").predict(tested), tested["prediction"])
+
+
 def test_other_files_are_never_overwritten(kelm, table):
     Path("run").mkdir()
     Path("run/metrics.json").write_text("mine")

@@ -24,7 +24,7 @@ def test_the_report_works_offline_and_reproduces_its_run(kelm, table, open_offli
     ]
     expect(page.locator(".gtitle")).to_have_text(titles)
     expect(page.get_by_role("cell", name="at the lower bound").first).to_be_visible()
-    expect(page.get_by_role("cell", name=HOSTILE)).to_be_visible()
+    expect(page.get_by_role("cell", name=HOSTILE)).to_have_count(2)
     expect(page.locator(".ytick", has_text=HOSTILE[:20])).to_have_count(1)
     expect(page.locator("a")).to_have_count(0)
     for form, start in (("SVG", b"<svg"), ("PNG", b"\x89PNG")):

@@ -115,3 +115,14 @@ def test_air_quality_as_it_is(shared_data):
     problem = problem_of(shared_data / "AirQualityUCI.csv", "C6H6(GT)", missing=-200, lags=2)
     assert problem.preparation.forecast.step == 3600
     assert (problem.y[0], problem.previous[0], problem.X.min()) == (9.0, 9.4, -1.9)
+
+
+@pytest.mark.parametrize("is_numeric", [False, True])
+def test_a_time_column_is_needed_only_for_its_calendar(kelm, series, is_numeric):
+    series.assign(when=series.index * 0.5 if is_numeric else series["when"]).to_csv(
+        "data.csv", index=False
+    )
+    kelm(f"{TUNE} --time-column when")
+    assert ("when" in metrics()["features"]) != is_numeric
+    tested = pd.read_csv("run/test_predictions.csv")
+    assert_allclose(load_model("run").predict(tested[metrics()["features"]]), tested["prediction"])

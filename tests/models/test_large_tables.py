@@ -44,6 +44,8 @@ def test_a_budget_is_kept_at_little_cost(kind):
 def test_an_impossible_exact_fit_is_refused():
     with pytest.raises(ValueError, match=r"1,000,000 rows needs 7,450\.6 GiB"):
         KELMRegressor(solver="exact").fit(np.zeros((10**6, 1)), np.zeros(10**6))
+    with pytest.raises(ValueError, match="An exact fit"):
+        make_objective("auto", *wavy(300_000), params={"solver": "exact"})
 
 
 def test_the_search_takes_a_sample_that_obeys_the_splitter():

@@ -17,6 +17,7 @@ from optuna import Study
 
 from kelm_models.arrays import Array
 from kelm_models.estimators.checks import require_positive
+from kelm_models.estimators.kelm import SOLVER_SETTINGS
 from kelm_models.estimators.samples import Sample
 from kelm_models.estimators.systems import triangle
 from kelm_models.estimators.weighted.kernel import Embedding, WeightedKernel
@@ -97,7 +98,8 @@ class AutoRecipe(Recipe):
 
     def model(self, settings: Settings) -> Any:
         members = [self._adjusted(member, settings) for member in self._members()]
-        return super().model({"curves": self._curves, "members": members, "C": settings["C"]})
+        own = {name: settings[name] for name in ("C", *SOLVER_SETTINGS) if name in settings}
+        return super().model({"curves": self._curves, "members": members} | own)
 
     def held_out(self, settings: Settings) -> list[Array]:
         members = self.model(settings).members
@@ -128,7 +130,7 @@ class AutoRecipe(Recipe):
         return outputs
 
     def _adjusted(self, member: Member, settings: Settings) -> Member:
-        require_positive(**settings)
+        require_positive(**{name: v for name, v in settings.items() if name != "solver"})
         weights = np.array([settings[f"weight_{j}"] for j in range(self.n_features)])
         shape = {name: settings[name] for name in _REACH if name != "C"}
         return member.adjusted(weights=weights, **shape)
