@@ -6,12 +6,12 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from kelm_models.arrays import Array, Rows
-from kelm_models.estimators.pairs import blocks
 
 # A case's number, times this, is added to its squared distance: above the rounding errors of
 # points in the unit cube, and below any difference that means something.
 _TIE_BREAK = 2.0**-46
 _MOST_PASSES = 12
+_BLOCK_ENTRIES = 2**16
 # With fewer cases or more features, comparing all pairs is faster than a tree.
 _FEWEST_CASES_FOR_TREE = 4000
 _MOST_FEATURES_FOR_TREE = 15
@@ -45,18 +45,21 @@ class Index:
     def compare_all(self, queries: Array, count: int, barred: slice = slice(0)) -> Rows:
         extended = np.ones((len(queries), len(self._columns)))
         extended[:, :-1] = queries - self._centre
+        allowed = np.delete(np.arange(self._columns.shape[1]), barred) if barred.stop else None
+        columns = self._columns if allowed is None else self._columns[:, allowed].copy()
         found = np.empty((len(queries), count), dtype=np.intp)
-        for block in blocks(len(queries), self._columns.shape[1]):
-            distances = extended[block] @ self._columns
-            distances[:, barred] = np.inf
+        height = max(1, min(len(queries), _BLOCK_ENTRIES // columns.shape[1]))
+        room, rows = np.empty((height, columns.shape[1])), np.arange(height)
+        for start in range(0, len(queries), height):
+            block, size = slice(start, start + height), min(height, len(queries) - start)
+            distances = np.matmul(extended[block], columns, out=room[:size])
             if count > _MOST_PASSES:
                 found[block] = np.argsort(distances, axis=1, kind="stable")[:, :count]
                 continue
-            rows = np.arange(len(distances))
             for place in range(count):  # several times faster than np.argpartition
                 found[block, place] = best = distances.argmin(axis=1)
-                distances[rows, best] = np.inf
-        return found
+                distances[rows[:size], best] = np.inf
+        return found if allowed is None else allowed[found]
 
 
 def cases_needed(weights: Array, n_neighbors: int) -> int:
