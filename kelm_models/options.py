@@ -4,6 +4,8 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Literal, Self, get_args, get_origin
 
+SEARCH_ROWS = 3000
+
 
 @dataclass(frozen=True, kw_only=True)
 class _Options:
@@ -102,7 +104,7 @@ class SearchOptions(_Options):
     "rmse, mse, mae, mape, max_error or r2; accuracy, balanced_accuracy, f1_macro or brier."
     param: tuple[str, ...] = ()
     "NAME=VALUE fixes a parameter, and NAME=LOW:HIGH changes its range."
-    search_rows: int = 3000
+    search_rows: int = SEARCH_ROWS
     "A longer table is searched on a sample of this many rows, and then fitted on all."
     seed: int = 0
     "Seeds the split, the folds and the sampler."
@@ -112,6 +114,8 @@ class SearchOptions(_Options):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._at_least(trials=1, search_rows=10)
+        if not self.jobs:
+            self._refuse("jobs", "a number of cores, or -1")
         if not 0 <= self.seed < 2**32:
             self._refuse("seed", f"from 0 to {2**32 - 1}")
 

@@ -185,12 +185,15 @@ def _hold_out(
 
 def _check_enough(dataset: Dataset, y: Labels) -> None:
     source, target = dataset.table.source, dataset.target.name
-    if len(y) < _FEWEST_ROWS * (1 - dataset.options.test_size):
+    if len(y) < _FEWEST_ROWS * max(0.5, 1 - dataset.options.test_size):
         raise ValueError(
             f"Too few rows: {source} has {len(y)} to learn {target!r} from, and tuning needs "
             f"{_FEWEST_ROWS}."
         )
-    if len(pd.unique(y)) < 2:
+    n_values = len(pd.unique(y))
+    if dataset.classifies and n_values > max(len(y) / 2, _FEWEST_ROWS):
+        raise ValueError(f"{target!r} has {n_values} classes in {len(y)} rows, too many to learn.")
+    if n_values < 2:
         raise ValueError(
             f"{target!r} is the same in every training row, so there is nothing to learn."
         )

@@ -29,7 +29,7 @@ def random_folds(
     if n_labels < n_folds:
         raise ValueError(
             f"Too few rows: {n_folds} folds need at least {n_folds} different training rows or "
-            f"groups, got {n_labels} (n_samples={len(labels)})."
+            f"groups, got {n_labels} (n_samples={len(labels)}). Use fewer folds."
         )
     strata = _strata(labels, classes)
     kind = KFold if strata is None or np.bincount(strata).max() < n_folds else StratifiedKFold

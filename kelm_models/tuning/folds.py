@@ -14,7 +14,6 @@ from kelm_models.arrays import Fold, Labels, Rows
 from kelm_models.data.splits import identical_rows, random_folds
 from kelm_models.estimators.samples import Sample
 
-SEARCH_ROWS = 3000
 MAX_SEARCH_ROWS = 15_000  # a search then holds 5 GiB
 _LARGEST_REHEARSAL = 30_000
 _ROWS_KEPT_PER_CLASS = 5

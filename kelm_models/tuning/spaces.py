@@ -61,8 +61,9 @@ def _range(name: str, ends: Any, default: Any) -> BaseDistribution:
         is_whole = isinstance(default, IntDistribution) or type(default) is int
         kind = IntDistribution if is_whole else FloatDistribution
         return kind(low, high, log=getattr(default, "log", False))
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} cannot range over {ends}: {error}") from None
+    except (TypeError, ValueError):
+        need = "two numbers, the lower first" + ", above 0" * getattr(default, "log", False)
+        raise ValueError(f"{name} cannot range over {ends}. Give {need}.") from None
 
 
 def _describe(distribution: BaseDistribution) -> str:

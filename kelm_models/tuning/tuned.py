@@ -21,8 +21,8 @@ from kelm_models.arrays import Array, Labels, Matrix
 from kelm_models.estimators.base import Classifier, Predicting, Regressor, parameters
 from kelm_models.estimators.cbr import explain
 from kelm_models.estimators.tasks import ClassWeight, Task
+from kelm_models.options import SEARCH_ROWS
 from kelm_models.tuning.fitted import Fitted, learn_uncertainty
-from kelm_models.tuning.folds import SEARCH_ROWS
 from kelm_models.tuning.objective import MetricLike, make_objective
 from kelm_models.tuning.recipes import SPARSE_MODELS
 from kelm_models.tuning.samplers import SamplerSource

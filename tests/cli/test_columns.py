@@ -115,6 +115,8 @@ def test_numbered_classes_and_the_task_flag(kelm, table):
     assert "(regression)" in kelm(QUICK.replace("run", "other") + " --task regression")
     table.to_csv("data.csv", index=False)
     assert "limit of 200 classes" in kelm(f"{QUICK} --task classification", fails=True)
+    table.head(50).to_csv("data.csv", index=False)
+    assert "50 classes in 50 rows" in kelm(f"{QUICK} --task classification", fails=True)
 
 
 def test_groups_stay_on_one_side(kelm, table):
