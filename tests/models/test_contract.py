@@ -59,12 +59,12 @@ def test_sparse_rows_give_the_dense_result(estimator):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("estimator", [km.ELMRegressor(), km.DHKELMClassifier()], ids=repr)
 def test_in_a_pipeline_in_optuna_search_in_nested_validation(estimator):
-    X, y = wavy_classes(300) if is_classifier(estimator) else wavy(300)
+    X, _ = wavy(200)
+    y = np.where(X[:, 0] > 0, "up", "down") if is_classifier(estimator) else np.tanh(X[:, 0])
     pipeline = make_pipeline(StandardScaler(), estimator)
     space = {f"{pipeline.steps[-1][0]}__C": FloatDistribution(1, 100, log=True)}
     search = OptunaSearchCV(pipeline, space, n_trials=4, cv=2, random_state=0)
-    shuffled = np.random.default_rng(0).permutation(len(y))
-    assert cross_val_score(search, X[shuffled], y[shuffled], cv=3).mean() > 0.5
+    assert cross_val_score(search, X, y, cv=3).mean() > 0.9
 
 
 @pytest.mark.parametrize("model", ["auto", "kelm", "svm"])
