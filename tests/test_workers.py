@@ -110,6 +110,7 @@ def test_four_commands_share_one_budget(location, sampler, tmp_path, monkeypatch
         victim, *others = (stack.enter_context(running(line)) for _ in range(4))
         assert victim.stdout.readline().startswith("Read")
         storage = shared_storage(location)
+        wait_until(storage.get_all_studies)
         study = optuna.load_study(study_name=None, storage=storage)
         wait_until(lambda: len(study.get_trials(False, [TrialState.COMPLETE])) > 40)
         before = study.get_trials(states=[TrialState.COMPLETE])
