@@ -80,14 +80,27 @@ def _n_filled(cells: list[str]) -> int:
     return sum(map(bool, map(str.strip, cells)))
 
 
+def _recurs(top: list[str], below: list[list[str]]) -> bool:
+    """Whether each column that repeats its words has this row's too, as a header would not."""
+    columns = [{row[j] for row in below if j < len(row)} for j in range(len(top))]
+    repeating = [j for j, words in enumerate(columns) if 2 * len(words) < len(below)]
+    return bool(repeating) and all(top[j] in columns[j] for j in repeating)
+
+
+def _counts_up(cells: list[str]) -> bool:
+    """Whether the row numbers the columns, as programs do when those have no names."""
+    names = [cell.strip() for cell in cells if cell.strip()]
+    numberings = ([str(start + j) for j in range(len(names))] for start in (0, 1))
+    return len(names) > 2 and names in numberings
+
+
 class _Shape:
     """What the data's rows look like, judged by the later ones of a sample."""
 
     def __init__(self, sample: list[Row], width: int) -> None:
         self._rows = [cells for _, cells in sample]
-        self._body = [cells for cells in self._rows[len(sample) // 2 :] if len(cells) >= width][
-            -20:
-        ]
+        later = [cells for cells in self._rows[len(sample) // 2 :] if len(cells) >= width]
+        self._body = later[-20:]
         self._usual_filled = Counter(map(_n_filled, self._body or self._rows)).most_common(1)[0][0]
         self.value_columns = []
         for column in range(width):
@@ -99,26 +112,15 @@ class _Shape:
         rows = self._rows
         full = [at for at, cells in enumerate(rows) if self._is_full(cells)] or [0]
         if not self.value_columns:
-            top = rows[full[0]]
-            recurs = any(
-                row[j : j + 1] == [c]
-                for j, c in enumerate(top)
-                if c.strip()
-                for row in rows[full[0] + 1 :]
-            )
-            return (None, full[0]) if recurs else (full[0], full[0] + 1)
+            is_data = _recurs(rows[full[0]], rows[full[0] + 1 :])
+            return (None, full[0]) if is_data else (full[0], full[0] + 1)
+        # The header is the last row of words, other than units, before the values begin.
         start = next((at for at in full if all(map(self._is_data, rows[at : at + 2]))), len(rows))
         wordy = [at for at in full if at < start and not self._count(rows[at])[0]]
         named = [at for at in wordy if not self._is_units(rows[at])]
         header_at = named[-1] if named else wordy[0] if wordy else full[0]
         header_at = rows.index(rows[header_at])  # it may be repeated
-        top = [cell.strip() for cell in rows[header_at]]
-        counts_up = (
-            len(top) > 2
-            and top[1:] in ([str(j + k) for j in range(len(top) - 1)] for k in (0, 1, 2))
-            and top[0] in ("", "0", "1")
-        )
-        if not wordy and not self._count(top)[1] and not counts_up:
+        if not wordy and not self._count(rows[header_at])[1] and not _counts_up(rows[header_at]):
             return None, header_at
         first = header_at + 1
         while first < len(rows) and self._is_units(rows[first]):

@@ -27,7 +27,7 @@ def test_the_dashboard_shows_a_running_study(table, tmp_path, browser):
     pd.DataFrame(X).assign(strength=y).to_csv("data.csv", index=False)
     port = free_port()
     dashboard = shutil.which("optuna-dashboard", path=sysconfig.get_path("scripts"))
-    with running(f"{TUNE} --out run --trials 100000 --jobs 1") as tuning:
+    with running(f"{TUNE} --out run --trials 5000 --jobs 1") as tuning:
         wait_until(lambda: n_stored("run") >= 16)
         command = [dashboard, "sqlite:///run/study.db", "--port", str(port), "--quiet"]
         with subprocess.Popen(command) as server:

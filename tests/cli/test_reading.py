@@ -94,6 +94,13 @@ def test_headers_that_are_absent_or_numbers(tmp_path):
     assert read(tmp_path, "850.5,900,fat\n" + BODY) == (["850.5", "900", "fat"], VALUES)
 
 
+def test_a_table_of_words_with_and_without_a_header(tmp_path):
+    for header, names in (("A,grade\n", ["A", "grade"]), ("", ["1", "2"])):
+        (tmp_path / "t.csv").write_text(header + "A,good\nB,bad\n" * 5)
+        table = read_table(tmp_path / "t.csv")
+        assert (table.names, len(table)) == (names, 10)
+
+
 def test_workbooks(tmp_path):
     rows = [["Results"], [], NAMES, ["°C", "m3/h", "-"], *VALUES]
     old = xlwt.Workbook()
