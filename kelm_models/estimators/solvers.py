@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import numpy as np
 import psutil
 
 from kelm_models.arrays import Array
@@ -55,6 +56,8 @@ class Solver:
         factor = build_system(triangle(kernel, sample.rows), 1 / (C * sample.weights))
         blas.factorise(factor)
         coefficients = blas.solve(factor, sample.targets - intercept)
+        if not np.isfinite(coefficients).all():  # an overflow does not always stop LAPACK
+            raise np.linalg.LinAlgError
         if left_out is not None:
             left_out[:] = sample.targets - coefficients / blas.inverse_diagonal(factor)[:, None]
         return Expansion(kernel, sample.rows, coefficients, intercept)

@@ -67,6 +67,11 @@ def test_a_hopeless_system_is_an_error():
         KELMRegressor(kernel="poly", degree=5, C=1e6).fit(*wavy())
 
 
+def test_coefficients_that_overflow_are_an_error():
+    with pytest.raises(ValueError, match="ill-conditioned"):
+        KELMRegressor(C=1e6).fit([[0], [1e-3]], [-1e306, 1e306])
+
+
 def test_blas_refuses_a_layout_it_would_misread():
     with pytest.raises(TypeError, match="column order"):
         blas.factorise(np.eye(3, order="C"))
