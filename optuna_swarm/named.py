@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from optuna.samplers import BaseSampler, CmaEsSampler, RandomSampler, TPESampler
 
+from optuna_swarm.adapter import SwarmSampler
 from optuna_swarm.samplers import SAMPLERS
 
 OPTUNA_SAMPLERS: dict[str, Callable[..., BaseSampler]] = {
@@ -26,3 +27,8 @@ def sampler_named(name: str, variant: str | None, n_trials: int, seed: int) -> B
     if variant:
         raise ValueError(f"variant applies only to the sampler names {', '.join(SAMPLERS)}.")
     return OPTUNA_SAMPLERS[key](seed=seed)
+
+
+def identity_of(sampler: BaseSampler) -> str:
+    """Ours show their settings. Optuna's can be told apart only by their class."""
+    return repr(sampler) if isinstance(sampler, SwarmSampler) else type(sampler).__name__

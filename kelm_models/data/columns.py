@@ -19,6 +19,7 @@ from kelm_models.data.numbers import (
     NO_LABEL,
     NO_VALUE,
     decimal_mark,
+    lone_number,
     marks_that_fit,
     plain,
     to_number,
@@ -96,7 +97,7 @@ class Column:
                 )
 
             values = self._converted(table, convert, "a number")
-        markers = [to_number(marker, (marks_that_fit(marker) or ".")[0]) for marker in self.missing]
+        markers = [lone_number(marker) for marker in self.missing]
         values[np.isin(values, markers)] = np.nan
         return values
 

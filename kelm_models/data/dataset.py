@@ -105,7 +105,7 @@ class Dataset:
             or task == "classification"
             or (task is None and looks_like_classes(values[~np.isnan(values)]))
         ):
-            if not is_numeric:
+            if column.role not in ("number", "category"):
                 column = self._column(name, "category")
             self._add_test_rows(column)
             if is_numeric:

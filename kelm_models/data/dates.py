@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from kelm_models.arrays import Array
-from kelm_models.data.numbers import marks_that_fit, plain, to_number
+from kelm_models.data.numbers import lone_number, plain
 
 DAY = 86_400
 _SPREADSHEET_1970 = 25_569
@@ -47,7 +47,7 @@ def is_date_as_number(cell: str) -> bool:
 
 def _from_count(cell: str) -> float:
     """A spreadsheet's days, or Unix seconds or milliseconds, for about the years 1980 to 2060."""
-    count = to_number(cell, (marks_that_fit(cell) or ".")[0])
+    count = lone_number(cell)
     if 29_000 < count < 59_000:
         return round((count - _SPREADSHEET_1970) * DAY)
     return count if 3e8 < count < 3e9 else count / 1000 if 3e11 < count < 3e12 else math.nan

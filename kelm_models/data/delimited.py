@@ -13,13 +13,12 @@ from pathlib import Path
 
 from charset_normalizer import from_bytes
 
-from kelm_models.data.layout import Row, table_of, usual_width
+from kelm_models.data.layout import SAMPLE_ROWS, Row, table_of, usual_width
 from kelm_models.data.table import MAX_ROWS, Table, check_size
 
 _ENCODINGS = ["utf_8", "utf_16", "gb18030", "cp1252"]
 # In order of preference: a file with semicolons often has decimal commas too.
 _SEPARATORS = "\t;|, "
-_SAMPLE_ROWS = 200
 _END_LINES = 250
 
 
@@ -30,8 +29,8 @@ def delimited_table(path: Path, encoding: str | None) -> Table:
     lines = io.StringIO(_decoded(content, encoding, path.name), newline=None).readlines()
     try:
         separator = max(_SEPARATORS, key=lambda candidate: _regularity(lines, candidate))
-        width = usual_width(list(islice(_rows(lines, separator), _SAMPLE_ROWS)))
-        check_size(path.name, sum(map(bool, map(str.strip, lines))) - _SAMPLE_ROWS, width)
+        width = usual_width(list(islice(_rows(lines, separator), SAMPLE_ROWS)))
+        check_size(path.name, sum(map(bool, map(str.strip, lines))) - SAMPLE_ROWS, width)
         if (table := _plain_table(path.name, lines, separator)) is not None:
             return table
         return table_of(path.name, list(_rows(lines, separator, checks_quotes=True)))
@@ -49,7 +48,7 @@ def _plain_table(source: str, lines: list[str], separator: str) -> Table | None:
         return None
     tail = [(after + line, cells) for line, cells in _rows(lines[after:], separator)]
     head = list(_rows(lines[:_END_LINES], separator))
-    if len(head) < _SAMPLE_ROWS or not tail:
+    if len(head) < SAMPLE_ROWS or not tail:
         return None
     ends = table_of(source, head + tail)
     width, text = len(ends.names), "".join(middle)
@@ -103,7 +102,7 @@ def _rows(lines: list[str], separator: str, checks_quotes: bool = False) -> Iter
 def _regularity(lines: list[str], separator: str) -> tuple[bool, float]:
     """Whether nearly all rows split alike, and failing that how many do."""
     try:
-        sample = list(islice(_rows(lines, separator), _SAMPLE_ROWS))
+        sample = list(islice(_rows(lines, separator), SAMPLE_ROWS))
     except csv.Error:
         return False, -2
     width = usual_width(sample)

@@ -15,7 +15,7 @@ from kelm_models.data.table import Table, check_size
 Row: TypeAlias = tuple[int, list[str]]
 
 UNNAMED = "unnamed"
-_SAMPLE_ROWS = 200
+SAMPLE_ROWS = 200
 _UNIT = re.compile(
     r"[(\[].*[)\]]|[^ ]{0,8}[%°/^·‰][^ ]{0,8}|[-1]?|units?:?|单位|text|deg(ree)?s? ?[cf]?|"
     r"[munμkcdgh]?(m[23]?|g|s|v|a|w|wh|n|nm|pa|bar|hz|j|l|t|mol|ohm|ω)|"
@@ -32,8 +32,8 @@ def usual_width(rows: list[Row]) -> int:
 def table_of(source: str, rows: list[Row]) -> Table:
     if not rows:
         raise ValueError(f"{source} is empty.")
-    width = usual_width(rows[:_SAMPLE_ROWS])
-    shape = _Shape(rows[:_SAMPLE_ROWS], width)
+    width = usual_width(rows[:SAMPLE_ROWS])
+    shape = _Shape(rows[:SAMPLE_ROWS], width)
     header_at, first = shape.header_and_first_row()
     last = len(rows)
     while last > first + 1 and shape.is_footer(rows[last - 1][1]):

@@ -44,6 +44,11 @@ def marks_that_fit(cell: str) -> str:
     return "".join(mark for mark, form in _FORMS.items() if form.fullmatch(text))
 
 
+def lone_number(cell: str) -> float:
+    """A number that has no column to tell its decimal mark. In doubt, that is the point."""
+    return to_number(cell, (marks_that_fit(cell) or ".")[0])
+
+
 def decimal_mark(cells: Iterable[str]) -> str | None:
     """The mark that the first telling cell uses."""
     fits = (marks_that_fit(cell) for cell in cells if "," in cell or "." in cell)

@@ -51,7 +51,7 @@ class Problem:
         is_known = ~is_missing(y)
         if dataset.classifies:
             y = np.array([dataset.spellings[word] for word in y], dtype=object)
-        times = timeline.times({target: y} | values)
+        times = timeline.times(values)
         rows = origins = np.flatnonzero(is_known & ~np.isnan(times))
         forecast = None
         if split == "time":

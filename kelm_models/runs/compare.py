@@ -33,8 +33,6 @@ from optuna_swarm.comparison.outcome import Comparison
 from optuna_swarm.comparison.runs import OUTPUTS, SETTINGS, Run, Venue, carry_out
 from optuna_swarm.samplers import SAMPLERS
 
-_BASELINE_SAMPLERS = ("pso", "gwo", "ga", "de")
-
 
 def compare_table(
     data: Source,
@@ -113,8 +111,8 @@ def compare_table(
 
 def _with_variant(name: str, variant: str | None) -> str:
     key = name.lower()
-    applies = key in SAMPLERS and not (variant == "guided" and key in _BASELINE_SAMPLERS)
-    return f"{name}:{variant}" if variant and applies else name
+    applies = key in SAMPLERS and variant in SAMPLERS[key]().variants
+    return f"{name}:{variant}" if applies else name
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ import optuna
 from filelock import FileLock
 
 from kelm_models.runs import files
-from kelm_models.tuning.fingerprints import claim, differences
 from optuna_swarm import BatchedSQLiteStorage
+from optuna_swarm.claims import claim, differences
 
 _STUDY_NAME = "kelm"
 

@@ -122,5 +122,4 @@ def table_model(
 
 
 def held_out_results(problem: Problem, model: TableModel) -> pd.DataFrame:
-    values, origins = problem.dataset.values, problem.origins[problem.test]
-    return model.results(values, origins, model.outputs(values, origins))
+    return model.results(problem.dataset.values, problem.origins[problem.test])

@@ -53,16 +53,17 @@ class TableModel:
         values = self.preparation.read(table)
         forecast = self.preparation.forecast
         origins = self._origins(forecast, table, values) if forecast else np.arange(len(table))
-        frame = self.results(values, origins, self.outputs(values, origins)).set_axis(origins)
+        frame = self.results(values, origins).set_axis(origins)
         frame = frame.reindex(range(len(table)))
         return frame.set_axis(rows.index) if isinstance(rows, pd.DataFrame) else frame
 
-    def outputs(self, values: Values, origins: Rows) -> Array:
+    def _outputs(self, values: Values, origins: Rows) -> Array:
         outputs = self.predictor(self.preparation.features(values, origins))
         is_change = self.preparation.forecast and self.task.classes is None
         return outputs + values[self.target][origins, None] if is_change else outputs
 
-    def results(self, values: Values, origins: Rows, outputs: Array) -> pd.DataFrame:
+    def results(self, values: Values, origins: Rows) -> pd.DataFrame:
+        outputs = self._outputs(values, origins)
         results: dict[str, Any] = {}
         if forecast := self.preparation.forecast:
             timeline = self.preparation.timeline

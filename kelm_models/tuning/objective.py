@@ -22,10 +22,11 @@ from kelm_models.estimators.samples import Sample
 from kelm_models.estimators.scores import METRICS, Metric, metric_named
 from kelm_models.estimators.tasks import Task, looks_like_classes
 from kelm_models.options import SEARCH_ROWS
-from kelm_models.tuning.fingerprints import claim, differences, digest
+from kelm_models.tuning.fingerprints import digest
 from kelm_models.tuning.folds import MAX_SEARCH_ROWS, Folds
 from kelm_models.tuning.recipes import recipe_for
 from kelm_models.tuning.recipes.base import Material
+from optuna_swarm.claims import claim, differences
 
 MetricLike: TypeAlias = str | Callable[[Labels, Labels], float] | None
 

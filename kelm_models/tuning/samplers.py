@@ -9,7 +9,7 @@ from optuna import Study, Trial
 from optuna.samplers import BaseSampler
 
 from optuna_swarm import SAMPLERS, SwarmSampler
-from optuna_swarm.named import OPTUNA_SAMPLERS, sampler_named
+from optuna_swarm.named import OPTUNA_SAMPLERS, identity_of, sampler_named
 
 
 class SamplerSource:
@@ -32,9 +32,7 @@ class SamplerSource:
             raise ValueError(f"variant applies only to the sampler names {', '.join(SAMPLERS)}.")
         else:
             self._sampler = copy.deepcopy(sampler)
-            self.name = (
-                repr(sampler) if isinstance(sampler, SwarmSampler) else type(sampler).__name__
-            )
+            self.name = identity_of(sampler)
         self.variant = self._sampler.variant if isinstance(self._sampler, SwarmSampler) else None
 
     def start_batch(self, study: Study) -> Trial:

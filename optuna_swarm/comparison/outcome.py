@@ -138,7 +138,7 @@ class Comparison:
             if len(contest.tests):
                 page.table(*_cells(contest.tests))
                 page.paragraph(contest.method, "aside")
-            is_test = place > len(models) and self.test_metric
+            is_test = place > len(models)
             boxes = plots.boxes(
                 contest,
                 f"test {self.test_metric[0]}" if self.test_metric and is_test else self.score_name,

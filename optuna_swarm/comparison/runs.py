@@ -21,7 +21,9 @@ import optuna
 from joblib import Parallel, delayed
 from optuna.storages import BaseStorage
 
-from optuna_swarm.comparison.entrants import NO_VARIANT, Entrant
+from optuna_swarm.claims import claim, differences
+from optuna_swarm.comparison.entrants import Entrant
+from optuna_swarm.named import identity_of
 from optuna_swarm.output.files import replace_files
 from optuna_swarm.storage.opening import opened, shared_storage
 
@@ -84,9 +86,7 @@ class Venue:
             stored = json.loads((self.out / SETTINGS).read_bytes())
             if stored["format_version"] > FORMAT_VERSION:
                 raise ValueError(f"{self.out} was written by a newer optuna-swarm. Upgrade.")
-            if changed := [
-                key for key in settings | stored if stored.get(key) != settings.get(key)
-            ]:
+            if changed := differences(stored, settings):
                 raise ValueError(
                     f"{self.out} holds a comparison with other settings ({', '.join(changed)}). "
                     "Repeat the earlier ones to resume it, or choose another folder."
@@ -149,11 +149,8 @@ def _carry_out(run: Run, work: Work, venue: Venue, parent: int) -> Result:
 
 
 def _check_same_sampler(study: optuna.Study, run: Run) -> None:
-    sampler = run.entrant.sampler(1, run.seed)
-    own = repr(sampler) if run.entrant.variant != NO_VARIANT else type(sampler).__name__
-    if "sampler" not in study.user_attrs:
-        study.set_user_attr("sampler", own)
-    elif (stored := study.user_attrs["sampler"]) != own:
+    own = identity_of(run.entrant.sampler(1, run.seed))
+    if (stored := claim(study, "sampler", own)) != own:
         raise ValueError(f"{run.entrant.label} was {stored} when it last ran. Give it a new name.")
 
 

@@ -59,7 +59,8 @@ class WeightedKernel:
 
     def terms(self, rows: Array) -> tuple[dict[int, Array], Array | None]:
         """Each kernel of the rows against themselves, and the Matérn's exponential factor."""
-        return self._terms(self._views(rows), self._views(rows), 0)
+        views = self._views(rows)
+        return self._terms(views, views, 0)
 
     def _views(self, rows: Array) -> tuple[Array, ...]:
         transformed, plain = rows[:, : len(self.smooth)], rows[:, len(self.smooth) :]

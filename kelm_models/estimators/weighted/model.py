@@ -37,9 +37,6 @@ class WeightedKELM(KernelModel):
     def feature_weights_(self) -> Array:
         return np.sum([member.share * member.kernel.relevance() for member in self.members], axis=0)
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "predictor_")
-
 
 @parameters
 class WeightedKELMRegressor(Regressor, WeightedKELM):
