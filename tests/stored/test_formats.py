@@ -31,7 +31,7 @@ def test_a_model_predicts_what_it_did(path):
     answers = (
         path.with_name("test_predictions.csv") if path.stem == "model" else path.with_suffix(".csv")
     )
-    expected = pd.read_csv(answers)
+    expected = pd.read_csv(answers, dtype={"origin": str, "target_time": str})
     found = load_model(path).predict_frame(answers)
     pd.testing.assert_frame_equal(found, expected[found.columns], check_dtype=False, rtol=1e-6)
 
