@@ -1,42 +1,47 @@
-"""Population optimisers as Optuna samplers."""
+"""Population optimisers as Optuna samplers.
+
+Every name is imported on first use. A sampler thus costs little more to import than Optuna, and
+the modules of :mod:`optuna_swarm.reporting` can be imported without Optuna.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from optuna_swarm.adapter import SwarmSampler
-from optuna_swarm.algorithms.base import Algorithm, Draws
-from optuna_swarm.callbacks import EarlyStopping
-from optuna_swarm.samplers import (
-    SAMPLERS,
-    ACODESampler,
-    CulturalWOASampler,
-    DBOSampler,
-    DESampler,
-    GASampler,
-    GWOSampler,
-    NGOSampler,
-    PSOSampler,
-    WOASampler,
-)
-
 if TYPE_CHECKING:
     from optuna_swarm import visualization
-    from optuna_swarm.comparison.objectives import compare
-    from optuna_swarm.storage import BatchedSQLiteStorage
+    from optuna_swarm._optuna import seed_sampler
+    from optuna_swarm.adapter import SwarmSampler
+    from optuna_swarm.algorithms.base import Algorithm, Draws
+    from optuna_swarm.callbacks import EarlyStopping
+    from optuna_swarm.comparison.compare import compare, run_comparison
+    from optuna_swarm.comparison.results import Comparison
+    from optuna_swarm.comparison.runs import ComparisonRun
+    from optuna_swarm.samplers import (
+        SAMPLERS,
+        ACODESampler,
+        CulturalWOASampler,
+        DBOSampler,
+        DESampler,
+        GASampler,
+        GWOSampler,
+        NGOSampler,
+        PSOSampler,
+        WOASampler,
+        make_sampler,
+        sampler_identity,
+    )
+    from optuna_swarm.storage.attributes import setdefault_attr
+    from optuna_swarm.storage.batched import BatchedSQLiteStorage, transaction
+    from optuna_swarm.storage.opening import open_storage
     from optuna_swarm.visualization import DashboardPlot
-
-# Imported on first use, so that a sampler costs little more to import than Optuna.
-_HOMES = {
-    "BatchedSQLiteStorage": "storage",
-    "DashboardPlot": "visualization",
-    "compare": "comparison.objectives",
-}
 
 __all__ = [
     "SAMPLERS",
     "ACODESampler",
     "Algorithm",
     "BatchedSQLiteStorage",
+    "Comparison",
+    "ComparisonRun",
     "CulturalWOASampler",
     "DBOSampler",
     "DESampler",
@@ -50,13 +55,45 @@ __all__ = [
     "SwarmSampler",
     "WOASampler",
     "compare",
+    "make_sampler",
+    "open_storage",
+    "run_comparison",
+    "sampler_identity",
+    "seed_sampler",
+    "setdefault_attr",
+    "transaction",
     "visualization",
 ]
 
+# The module that defines each public name. Names that are not listed are in `samplers`.
+_MODULES = {
+    "Algorithm": "algorithms.base",
+    "BatchedSQLiteStorage": "storage.batched",
+    "Comparison": "comparison.results",
+    "ComparisonRun": "comparison.runs",
+    "DashboardPlot": "visualization",
+    "Draws": "algorithms.base",
+    "EarlyStopping": "callbacks",
+    "SwarmSampler": "adapter",
+    "compare": "comparison.compare",
+    "open_storage": "storage.opening",
+    "run_comparison": "comparison.compare",
+    "seed_sampler": "_optuna",
+    "setdefault_attr": "storage.attributes",
+    "transaction": "storage.batched",
+}
+_SUBMODULES = ("callbacks", "samplers", "storage", "visualization")
+
 
 def __getattr__(name: str) -> Any:
-    if name == "visualization":
+    if name in _SUBMODULES:
         return import_module(f"{__name__}.{name}")
-    if name not in _HOMES:
+    if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    module = import_module(f"{__name__}.{_MODULES.get(name, 'samplers')}")
+    globals()[name] = getattr(module, name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -4,8 +4,10 @@ Optuna has no public way to write system attributes, and under ``HyperbandPruner
 a sampler is given hides the trials of other brackets.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from optuna import Study
 from optuna.samplers import BaseSampler
 from optuna.samplers._lazy_random_state import LazyRandomState
@@ -51,10 +53,32 @@ def set_trial_user_attr(study: Study, trial: FrozenTrial, key: str, value: Any) 
     trial.user_attrs[key] = value
 
 
-def seed_sampler(sampler: BaseSampler, *key: int) -> None:
-    """Seed the generators of one of Optuna's samplers, which take a seed only when built."""
+def seed_sampler(sampler: BaseSampler, seed: int | Sequence[int]) -> None:
+    """Seed one of Optuna's samplers in place. Optuna itself takes a seed only in the constructor.
+
+    Optuna's samplers restart their random numbers on resume, and workers with one seed repeat each
+    other. Seeding by the trial's number avoids both. Swarm samplers do that themselves, and are
+    left as they are. So are the order of a ``GridSampler`` and the scrambling of a ``QMCSampler``,
+    which must stay the same throughout a study.
+
+    Args:
+        sampler: The sampler. Samplers within it are seeded too.
+        seed: With a whole number, the sampler goes on as if it were newly built with that seed.
+            With a sequence of them, such as a seed and a trial's number, each of the sampler's
+            generators gets a stream of its own.
+
+    Example:
+        >>> import optuna
+        >>> def first_value(sampler):
+        ...     return optuna.create_study(sampler=sampler).ask().suggest_float("x", 0, 1)
+        >>> sampler = optuna.samplers.TPESampler()
+        >>> seed_sampler(sampler, 7)
+        >>> first_value(sampler) == first_value(optuna.samplers.TPESampler(seed=7))
+        True
+    """
     for place, part in enumerate(vars(sampler).values()):
+        part_seed = seed if isinstance(seed, int | np.integer) else [*seed, place]
         if isinstance(part, BaseSampler):
-            seed_sampler(part, *key, place)
+            seed_sampler(part, part_seed)
         elif isinstance(part, LazyRandomState):
-            part.rng.seed([*key, place])
+            part.rng.seed(part_seed)

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Unpack
 
+from optuna.samplers import BaseSampler, CmaEsSampler, RandomSampler, TPESampler
+
 from optuna_swarm.adapter import SamplerOptions, SwarmSampler
 from optuna_swarm.algorithms.acode import AdaptiveEvolution
 from optuna_swarm.algorithms.base import Algorithm
@@ -215,3 +217,49 @@ SAMPLERS: dict[str, Callable[..., SwarmSampler]] = {
     "ga": GASampler,
     "de": DESampler,
 }
+OPTUNA_SAMPLERS: dict[str, Callable[..., BaseSampler]] = {
+    "tpe": TPESampler,
+    "cmaes": CmaEsSampler,
+    "random": RandomSampler,
+}
+
+
+def make_sampler(
+    name: str, *, variant: str | None = None, n_trials: int | None = None, seed: int | None = None
+) -> BaseSampler:
+    """Build a sampler from its name.
+
+    Args:
+        name: A key of :data:`SAMPLERS`, or ``"tpe"``, ``"cmaes"`` or ``"random"`` for one of
+            Optuna's samplers. Case does not matter.
+        variant: A swarm sampler's variant. By default, the sampler's own default.
+        n_trials: A swarm sampler's budget. Optuna's samplers do not use it.
+        seed: The seed of the random numbers.
+
+    Returns:
+        A new sampler.
+
+    Raises:
+        ValueError: If the name is unknown, or the sampler has no such variant.
+
+    Example:
+        >>> make_sampler("woa", variant="published", seed=0).variant
+        'published'
+        >>> type(make_sampler("tpe")).__name__
+        'TPESampler'
+    """
+    key = str(name).lower()
+    if key in SAMPLERS:
+        options = {"variant": variant} if variant else {}
+        return SAMPLERS[key](n_trials=n_trials, seed=seed, **options)
+    if key not in OPTUNA_SAMPLERS:
+        known = ", ".join([*SAMPLERS, *OPTUNA_SAMPLERS])
+        raise ValueError(f"Unknown sampler {name!r}. Choose from {known}.")
+    if variant:
+        raise ValueError(f"variant applies only to the sampler names {', '.join(SAMPLERS)}.")
+    return OPTUNA_SAMPLERS[key](seed=seed)
+
+
+def sampler_identity(sampler: BaseSampler) -> str:
+    """Return a text that tells a sampler from others, to store beside its results."""
+    return repr(sampler) if isinstance(sampler, SwarmSampler) else type(sampler).__name__

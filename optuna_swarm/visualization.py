@@ -14,7 +14,7 @@ from optuna.distributions import BaseDistribution
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
-from optuna_swarm.output.figures import BLUE, GREY, figure
+from optuna_swarm.reporting.figures import BLUE, GREY, figure
 from optuna_swarm.results import generation_of, score_of
 from optuna_swarm.space import NumberAxis, make_axis
 

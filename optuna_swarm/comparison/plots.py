@@ -8,19 +8,19 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from optuna_swarm.comparison.contest import Contest
-from optuna_swarm.comparison.runs import Result
+from optuna_swarm.comparison.paired_tests import PairedTests
+from optuna_swarm.comparison.runs import RunResult
 from optuna_swarm.comparison.statistics import critical_difference
-from optuna_swarm.output.figures import COLOURS, GREY, as_text, band, figure
+from optuna_swarm.reporting.figures import COLOURS, GREY, as_text, band, figure
 
 _MOST_POINTS = 400
 
 
-def convergence_bands(runs: list[Result], score_name: str) -> go.Figure:
-    labels = dict.fromkeys(result.run.entrant.label for result in runs)
+def convergence_bands(runs: list[RunResult], score_name: str) -> go.Figure:
+    labels = dict.fromkeys(result.run.label for result in runs)
     traces, lows, highs = [], [], []
     for label, colour in zip(labels, cycle(COLOURS)):
-        curves = pd.DataFrame(r.curve for r in runs if r.run.entrant.label == label)
+        curves = pd.DataFrame(r.curve for r in runs if r.run.label == label)
         shown = np.unique(np.linspace(0, curves.shape[1] - 1, _MOST_POINTS).astype(int))
         curves = curves[shown].replace([np.inf, -np.inf], np.nan).dropna(axis=1)
         lower, median, upper = curves.quantile([0.25, 0.5, 0.75]).to_numpy()
@@ -42,24 +42,24 @@ def convergence_bands(runs: list[Result], score_name: str) -> go.Figure:
     return drawn.update_yaxes(range=[low - margin, high + margin] if margin else None)
 
 
-def boxes(contest: Contest, score_name: str) -> go.Figure:
+def boxes(paired: PairedTests, score_name: str) -> go.Figure:
     traces = [
         go.Box(y=scores, name=as_text(name), boxpoints="all", pointpos=0, marker_color=colour)
-        for (name, scores), colour in zip(contest.scores.items(), cycle(COLOURS))
+        for (name, scores), colour in zip(paired.scores.items(), cycle(COLOURS))
     ]
     drawn = figure("Final scores by seed", "", score_name, traces).update_xaxes(type="category")
-    if 0 < 100 * contest.scores.min(axis=None) < contest.scores.max(axis=None):
+    if 0 < 100 * paired.scores.min(axis=None) < paired.scores.max(axis=None):
         drawn.update_yaxes(type="log", exponentformat="e")
     return drawn.update_layout(showlegend=False)
 
 
-def rank_diagram(contest: Contest) -> go.Figure:
+def rank_diagram(paired: PairedTests) -> go.Figure:
     """Demšar 2006: a bar joins contenders whose mean ranks are within the critical difference."""
-    ranks = contest.ranks.sort_values(kind="stable")
-    critical, n = critical_difference(*contest.scores.shape), len(ranks)
+    ranks = paired.ranks.sort_values(kind="stable")
+    critical, n = critical_difference(*paired.scores.shape), len(ranks)
     reaches = np.searchsorted(ranks, ranks + critical, side="right") - 1
     cliques = [(i, j) for i, j in enumerate(reaches) if j > i and (i == 0 or j > reaches[i - 1])]
-    colours = dict(zip(contest.scores, cycle(COLOURS)))
+    colours = dict(zip(paired.scores, cycle(COLOURS)))
     traces = []
     for place, (name, rank) in enumerate(ranks.items()):
         depth = -(len(cliques) + 1) / 2 - place - 0.5

@@ -1,4 +1,4 @@
-"""Carrying out a comparison's runs on all cores, each as a study that can be resumed."""
+"""Executing the runs of a comparison on all cores, each as a study that can be resumed."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ import re
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
@@ -19,144 +19,174 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import optuna
 from joblib import Parallel, delayed
+from optuna.samplers import BaseSampler
 from optuna.storages import BaseStorage
 
-from optuna_swarm.claims import claim, differences
-from optuna_swarm.comparison.entrants import Entrant
-from optuna_swarm.named import identity_of
-from optuna_swarm.output.files import replace_files
-from optuna_swarm.storage.opening import opened, shared_storage
+from optuna_swarm.comparison.samplers import NO_VARIANT, SamplerLike, build_sampler, sampler_label
+from optuna_swarm.samplers import sampler_identity
+from optuna_swarm.storage.attributes import setdefault_attr
+from optuna_swarm.storage.opening import open_storage
 
-FORMAT_VERSION = 1
-SETTINGS = "comparison.json"
-OUTPUTS = ("results.csv", "summary.csv", "summary.md", "summary.tex", "report.html")
-_RESULT = "comparison_result"
+# The study's user attribute that marks a run as finished, and holds its test metrics and time.
+_RESULT_KEY = "comparison_result"
 
 
 @dataclass(frozen=True)
-class Run:
+class ComparisonRun:
+    """One run of a comparison: one sampler on one model or objective, with one seed.
+
+    Attributes:
+        model: The name of the model or objective.
+        sampler: The sampler's name in the tables. If the sampler was given as a name such as
+            ``"woa:published"``, this is its key for :func:`make_sampler`, here ``"woa"``.
+        variant: The sampler's variant, or ``None`` for Optuna's own samplers.
+        seed: The seed of this run.
+        source: The sampler as it was given: a name, a class, a function or a sampler.
+
+    Example:
+        >>> run = ComparisonRun("sphere", "woa", "published", seed=3, source="woa:published")
+        >>> run.label, run.name
+        ('woa (published)', 'sphere-woa-published-3')
+    """
+
     model: str
-    entrant: Entrant
+    sampler: str
+    variant: str | None
     seed: int
+    source: SamplerLike = field(repr=False)
+
+    @property
+    def label(self) -> str:
+        """The sampler with its variant, as tables and figures show it."""
+        return sampler_label(self.sampler, self.variant)
 
     @property
     def name(self) -> str:
-        """Safe as a file's name on any system, and different for different labels."""
-        label = f"{self.model}-{self.entrant.name}-{self.entrant.variant}"
+        """A name that no other run has, and that is safe as a file name on any system."""
+        label = f"{self.model}-{self.sampler}-{self.variant or NO_VARIANT}"
         safe = re.sub(r"[^a-z0-9-]", "_", label)[:60]
         return f"{safe}-{self.seed}" if safe == label else f"{safe}-{_digest(label)}-{self.seed}"
 
+    def make_sampler(self, n_trials: int) -> BaseSampler:
+        """Build the sampler of this run.
+
+        Args:
+            n_trials: The budget, for a swarm sampler that was given without one.
+
+        Returns:
+            A new sampler. One of Optuna's that was given as an object is copied as it is, so
+            pass it to :func:`seed_sampler`.
+        """
+        return build_sampler(self.source, n_trials, self.seed)
+
 
 @dataclass(frozen=True)
-class Result:
-    """``curve`` holds the best value after each trial, and NaN until there is one."""
+class RunResult:
+    """What one run of a comparison found.
 
-    run: Run
-    score: float
+    Attributes:
+        run: The run's model, sampler and seed.
+        params: The parameters of the best trial.
+        test: Test metrics by name, if there are any.
+        seconds: The time that the run took, since it was last resumed.
+        curve: The best score after each trial, and NaN until there is one.
+    """
+
+    run: ComparisonRun
     params: dict[str, Any]
     test: dict[str, float | None]
     seconds: float
     curve: list[float]
 
+    @property
+    def score(self) -> float:
+        """The best score of the run."""
+        return self.curve[-1]
 
-# Brings a run's study to its end, and returns any test metrics.
-Work: TypeAlias = Callable[[Run, optuna.Study, BaseStorage], dict[str, float | None]]
+
+# A function that runs the remaining trials of a run's study, and returns any test metrics.
+Optimize: TypeAlias = Callable[[ComparisonRun, optuna.Study, BaseStorage], dict[str, float | None]]
 
 
 @dataclass(frozen=True)
-class Venue:
-    """Where the studies are kept: in a shared storage, in a file each, or else in memory.
+class RunExecutor:
+    """Executes runs. Their studies are in a shared storage, in a file each, or else in memory.
 
-    ``settings`` is all that the results depend on, apart from each run's own model and sampler.
+    ``settings`` holds all that the results depend on, apart from a run's model and sampler.
     """
 
+    optimize: Optimize
     settings: Mapping[str, Any]
     direction: Literal["minimize", "maximize"]
     out: Path | None
     storage: str | None
 
-    def claim(self) -> None:
-        """Refuse a folder that holds something else, before any work is done."""
+    def execute(self, runs: Sequence[ComparisonRun], n_jobs: int) -> Iterator[RunResult]:
+        """Yield the results in the order of the runs."""
+        jobs = (delayed(self._execute_one)(run, os.getpid()) for run in runs)
+        return Parallel(n_jobs, return_as="generator", batch_size=1)(jobs)
+
+    def _execute_one(self, run: ComparisonRun, parent: int) -> RunResult:
+        if os.getppid() == parent:
+            _exit_with_parent(parent)
+        with _quiet_optuna(), self._open_study(run) as (study, storage):
+            _check_same_sampler(study, run)
+            if (stored := study.user_attrs.get(_RESULT_KEY)) is None:
+                start = time.perf_counter()
+                test = self.optimize(run, study, storage)
+                stored = {"test": test, "seconds": time.perf_counter() - start}
+                study.set_user_attr(_RESULT_KEY, stored)
+            trials = [t for t in study.get_trials(deepcopy=False) if t.state.is_finished()]
+        values = [
+            t.value
+            if t.state.name == "COMPLETE" and max(t.constraints.values(), default=0) <= 0
+            else math.nan
+            for t in trials
+        ]
+        best_of = np.fmax if self.direction == "maximize" else np.fmin
+        curve = best_of.accumulate(np.array(values, float))
+        if not np.isfinite(curve[-1]):
+            raise ValueError(
+                f"The run {study.study_name} has no finite best value, so it cannot be compared."
+            )
+        best = trials[values.index(curve[-1])]
+        return RunResult(run, best.params, stored["test"], stored["seconds"], curve.tolist())
+
+    @contextmanager
+    def _open_study(self, run: ComparisonRun) -> Iterator[tuple[optuna.Study, BaseStorage]]:
+        location: str | Path | None = None
+        name = run.name
         if self.storage:
-            shared_storage(self.storage)  # one process creates the tables
-        if self.out is None:
-            return
-        settings = json.loads(json.dumps({"format_version": FORMAT_VERSION, **self.settings}))
-        if (self.out / SETTINGS).exists():
-            stored = json.loads((self.out / SETTINGS).read_bytes())
-            if stored["format_version"] > FORMAT_VERSION:
-                raise ValueError(f"{self.out} was written by a newer optuna-swarm. Upgrade.")
-            if changed := differences(stored, settings):
-                raise ValueError(
-                    f"{self.out} holds a comparison with other settings ({', '.join(changed)}). "
-                    "Repeat the earlier ones to resume it, or choose another folder."
-                )
-        elif self.out.is_file() or any((self.out / name).exists() for name in OUTPUTS):
-            raise ValueError(f"{self.out} holds other files, which would be overwritten.")
-        self.out.mkdir(parents=True, exist_ok=True)
-        replace_files({self.out / SETTINGS: json.dumps(settings, indent=2).encode()})
-
-    def open(self, run: Run) -> tuple[AbstractContextManager[BaseStorage], str]:
-        if self.storage:
-            return nullcontext(shared_storage(self.storage)), f"{run.name}-{_digest(self.settings)}"
-        if self.out is None:
-            return opened(None), run.name
-        (self.out / "studies").mkdir(exist_ok=True)
-        return opened(self.out / "studies" / f"{run.name}.db"), run.name
+            location, name = self.storage, f"{run.name}-{_digest(self.settings)}"
+        elif self.out:
+            location = self.out / "studies" / f"{run.name}.db"
+            location.parent.mkdir(exist_ok=True)
+        with open_storage(location, shared=bool(self.storage)) as storage:
+            study = optuna.create_study(
+                storage=storage, study_name=name, direction=self.direction, load_if_exists=True
+            )
+            yield study, storage
 
 
-def carry_out(runs: Sequence[Run], work: Work, venue: Venue, n_jobs: int) -> Iterator[Result]:
-    """The results, in the order of the runs."""
-    venue.claim()
-    jobs = (delayed(_carry_out)(run, work, venue, os.getpid()) for run in runs)
-    return Parallel(n_jobs, return_as="generator", batch_size=1)(jobs)
+def _check_same_sampler(study: optuna.Study, run: ComparisonRun) -> None:
+    identity = sampler_identity(run.make_sampler(n_trials=1))
+    if (stored := setdefault_attr(study, "sampler", lambda: identity)) != identity:
+        raise ValueError(f"{run.label} was {stored} when it last ran. Give it a new name.")
 
 
-def _carry_out(run: Run, work: Work, venue: Venue, parent: int) -> Result:
-    if os.getppid() == parent:
-        _leave_with(parent)
+@contextmanager
+def _quiet_optuna() -> Iterator[None]:
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(max(verbosity, optuna.logging.WARNING))
-    opening, name = venue.open(run)
     try:
-        with opening as storage:
-            study = optuna.create_study(
-                storage=storage, study_name=name, direction=venue.direction, load_if_exists=True
-            )
-            _check_same_sampler(study, run)
-            if (stored := study.user_attrs.get(_RESULT)) is None:
-                start = time.perf_counter()
-                stored = {"test": work(run, study, storage), "seconds": time.perf_counter() - start}
-                study.set_user_attr(_RESULT, stored)
-            trials = [t for t in study.get_trials(deepcopy=False) if t.state.is_finished()]
+        yield
     finally:
         optuna.logging.set_verbosity(verbosity)
-    values = [
-        t.value
-        if t.state.name == "COMPLETE" and max(t.constraints.values(), default=0) <= 0
-        else math.nan
-        for t in trials
-    ]
-    curve = (np.fmax if venue.direction == "maximize" else np.fmin).accumulate(
-        np.array(values, float)
-    )
-    if not np.isfinite(curve[-1]):
-        raise ValueError(f"The run {name} has no finite best value, so it cannot be compared.")
-    best = trials[values.index(curve[-1])]
-    return Result(
-        run, float(curve[-1]), best.params, stored["test"], stored["seconds"], curve.tolist()
-    )
-
-
-def _check_same_sampler(study: optuna.Study, run: Run) -> None:
-    own = identity_of(run.entrant.sampler(1, run.seed))
-    if (stored := claim(study, "sampler", own)) != own:
-        raise ValueError(f"{run.entrant.label} was {stored} when it last ran. Give it a new name.")
 
 
 @cache
-def _leave_with(parent: int) -> None:
-    """A worker that outlived a killed comparison would keep its study from being resumed."""
+def _exit_with_parent(parent: int) -> None:
+    """End this worker when its parent dies, or it would keep the lock on its study's file."""
 
     def watch() -> None:
         while os.getppid() == parent:

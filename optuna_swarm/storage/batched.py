@@ -123,8 +123,29 @@ class BatchedSQLiteStorage(TrackedMemory):
             database.close()
 
 
-def all_or_nothing(study: Study, storage: BaseStorage) -> AbstractContextManager[None]:
-    """A transaction, on a storage that has them."""
+def transaction(study: Study, storage: BaseStorage) -> AbstractContextManager[None]:
+    """Keep all trials of a ``with`` block or, after an error or a kill, none of them.
+
+    Only :class:`BatchedSQLiteStorage` has transactions. On any other storage the block just runs.
+
+    Args:
+        study: The study. Only one thread may use it during the block.
+        storage: The storage that holds the study.
+
+    Returns:
+        A context manager.
+
+    Example:
+        >>> import contextlib, optuna, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     with BatchedSQLiteStorage(f"{folder}/study.db") as storage:
+        ...         study = optuna.create_study(storage=storage)
+        ...         with contextlib.suppress(KeyboardInterrupt), transaction(study, storage):
+        ...             _ = study.tell(study.ask(), 1.0)
+        ...             raise KeyboardInterrupt
+        >>> study.trials
+        []
+    """
     if isinstance(storage, BatchedSQLiteStorage):
         return storage.transaction(study.study_name)
     return nullcontext()

@@ -13,9 +13,9 @@ from optuna.exceptions import StorageInternalError
 from optuna.storages import BaseStorage, JournalStorage, RDBStorage, get_storage
 from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock
 
+from optuna_swarm.reporting.passwords import hide_passwords, with_escaped_password
 from optuna_swarm.storage.batched import BatchedSQLiteStorage
 from optuna_swarm.storage.database import StorageError
-from optuna_swarm.storage.passwords import hide_passwords, with_escaped_password
 
 StorageLike: TypeAlias = str | os.PathLike[str] | BaseStorage | None
 
@@ -25,26 +25,54 @@ _CONNECTION_ATTEMPTS = 5
 
 
 @contextmanager
-def opened(storage: StorageLike) -> Iterator[BaseStorage]:
-    """A SQLite file, given by its path or a plain URL, is written in batches and closed after."""
-    if storage is None or isinstance(storage, BaseStorage):
+def open_storage(storage: StorageLike, *, shared: bool = False) -> Iterator[BaseStorage]:
+    """Open the storage that a path, a URL or a storage object stands for, in a ``with`` block.
+
+    When the block ends, all trials have been written. A study can still be read afterwards.
+
+    Args:
+        storage: ``None`` gives a storage in memory, and a storage object is used as it is. A path
+            that ends in ``.log`` or ``.journal`` gives a ``JournalStorage``. Any other path, or a
+            plain ``sqlite:///`` URL, gives a :class:`BatchedSQLiteStorage`. Any other URL gives an
+            ``RDBStorage``, and its password need not be escaped.
+        shared: Whether other processes may write too. A ``sqlite:///`` URL then gives an
+            ``RDBStorage``, and ``None`` or the path of a SQLite file is refused.
+
+    Yields:
+        The open storage.
+
+    Raises:
+        ValueError: If ``shared`` is true, and the storage cannot be shared.
+        optuna_swarm.storage.StorageError: If the storage cannot be opened. The message never
+            shows a password.
+
+    Example:
+        >>> import optuna, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     with open_storage(f"{folder}/study.db") as storage:
+        ...         study = optuna.create_study(storage=storage)
+        ...         study.optimize(lambda trial: trial.suggest_float("x", 0, 1), n_trials=3)
+        >>> len(study.trials)
+        3
+    """
+    if isinstance(storage, BaseStorage) or (storage is None and not shared):
         given = get_storage(storage)
         yield given
         if isinstance(given, BatchedSQLiteStorage):
             given.flush()
         return
-    location = os.fspath(storage)
+    location = "" if storage is None else os.fspath(storage)
     path = location.removeprefix(_SQLITE)
     is_special_sqlite = path != location and (path == ":memory:" or "?" in path)
-    if "://" in path or is_special_sqlite or location.endswith(_JOURNAL_SUFFIXES):
-        yield shared_storage(location)
+    if shared or "://" in path or is_special_sqlite or location.endswith(_JOURNAL_SUFFIXES):
+        yield _shared_storage(location)
     else:
         with BatchedSQLiteStorage(path) as batched:
             yield batched
 
 
-def shared_storage(location: str) -> BaseStorage:
-    """One of Optuna's own storages, which any number of workers can write to."""
+def _shared_storage(location: str) -> BaseStorage:
+    """Open one of Optuna's own storages, which any number of workers can write to."""
     from sqlalchemy.exc import SQLAlchemyError
 
     if "://" not in location:

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from optuna_swarm import DBOSampler, WOASampler, compare, visualization
-from optuna_swarm.comparison.contest import Contest
+from optuna_swarm.comparison.paired_tests import PairedTests
 from optuna_swarm.comparison.statistics import corrected_t, critical_difference, holm, seeds_needed
 
 
@@ -15,14 +15,14 @@ def sphere(trial):
     return sum((trial.suggest_float(name, -5, 5) - 1) ** 2 for name in "xy")
 
 
-def contest(scores, **options):
+def paired_tests(scores, **options):
     frame = pd.DataFrame(scores, columns=list("abcd")[: np.shape(scores)[1]])
-    return Contest("", frame, "a", **{"maximises": False} | options)
+    return PairedTests("", frame, "a", **{"higher_is_better": False} | options)
 
 
 def test_the_tests_equal_scipys_and_scikit_posthocs():
     scores = np.random.default_rng(0).normal(size=(12, 4)) + np.array([0, 1.5, 0.2, -1])
-    ours = contest(scores)
+    ours = paired_tests(scores)
     assert ours.friedman == pytest.approx(stats.friedmanchisquare(*scores.T).pvalue)
     raw = scikit_posthocs.posthoc_wilcoxon(scores.T.tolist(), method="auto").to_numpy()[0, 1:]
     assert_allclose(ours.tests["p"], raw)
@@ -40,7 +40,9 @@ def test_the_tests_equal_scipys_and_scikit_posthocs():
     ranks = ours.ranks.to_numpy()
     assert ((nemenyi < 0.05) == (abs(ranks - ranks[:, None]) > critical_difference(12, 4))).all()
     assert "Significantly worse than a: b." in ours.findings()
-    assert "Significantly better than a: b." in contest(scores, maximises=True).findings()
+    assert (
+        "Significantly better than a: b." in paired_tests(scores, higher_is_better=True).findings()
+    )
 
 
 def test_values_from_the_literature_and_by_hand():
@@ -66,7 +68,7 @@ def test_values_from_the_literature_and_by_hand():
     ],
 )
 def test_awkward_cases_get_plain_statements(scores, statement, overlap):
-    ours = contest(scores, overlap=overlap)
+    ours = paired_tests(scores, overlap=overlap)
     text = " ".join([*ours.findings(), ours.recommendation()])
     assert statement in text and "nan" not in text.lower()
     assert not ours.tests[["p", "p_holm"]].isna().any(axis=None)
@@ -114,7 +116,7 @@ def test_an_interrupted_comparison_repeats_no_finished_trial(tmp_path):
     unbroken = compare(objective, ["tpe"], **options)
     assert [run.curve for run in resumed.runs] == [run.curve for run in unbroken.runs]
     assert resumed.summary["best"][0] == resumed.results["validation"][:2].max()
-    with pytest.raises(ValueError, match=r"other settings \(objective\)"):
+    with pytest.raises(ValueError, match=r"other settings \(objective: \w+ then, \w+ now\)"):
         compare(sphere, ["tpe"], out=tmp_path, **options)
 
 

@@ -11,11 +11,11 @@ import pandas as pd
 from optuna_swarm.algorithms.base import Array
 from optuna_swarm.comparison import statistics
 from optuna_swarm.comparison.statistics import LEVEL
-from optuna_swarm.output.tables import shown
+from optuna_swarm.reporting.tables import shown
 
 
 @dataclass(frozen=True)
-class Contest:
+class PairedTests:
     """``scores`` has a row for each seed and a column for each contender.
 
     ``overlap`` is test rows / training rows, if the seeds stand for overlapping splits.
@@ -24,12 +24,12 @@ class Contest:
     title: str
     scores: pd.DataFrame
     reference: str
-    maximises: bool
+    higher_is_better: bool
     overlap: float | None = None
 
     @property
     def losses(self) -> Array:
-        return self.scores.to_numpy(float) * (-1 if self.maximises else 1)
+        return self.scores.to_numpy(float) * (-1 if self.higher_is_better else 1)
 
     @cached_property
     def ranks(self) -> pd.Series:
@@ -98,7 +98,9 @@ class Contest:
         leaders = self.ranks.index[self.ranks == self.ranks.min()]
         if len(leaders) > 1:
             return f"{' and '.join(leaders)} share the best mean rank, {shown(self.ranks.min())}."
-        as_reference = Contest("", self.scores, leaders[0], self.maximises, self.overlap).tests
+        as_reference = PairedTests(
+            "", self.scores, leaders[0], self.higher_is_better, self.overlap
+        ).tests
         rivals = ", ".join(as_reference["contender"][as_reference["p_holm"] >= LEVEL])
         lead = f"{leaders[0]} has the best mean rank, {shown(self.ranks.min())}"
         return f"{lead}, but is not significantly ahead of {rivals}." if rivals else f"{lead}."

@@ -11,7 +11,7 @@ from typing import Any
 import plotly.graph_objects as go
 from plotly.offline import get_plotlyjs
 
-from optuna_swarm.output.tables import shown
+from optuna_swarm.reporting.tables import shown
 
 
 class Page:

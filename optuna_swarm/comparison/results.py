@@ -1,0 +1,195 @@
+"""The results of a comparison as tables, findings and files."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar
+
+import pandas as pd
+
+from optuna_swarm.comparison import plots
+from optuna_swarm.comparison.paired_tests import PairedTests
+from optuna_swarm.comparison.runs import RunResult
+from optuna_swarm.comparison.samplers import NO_VARIANT
+from optuna_swarm.reporting.files import replace_files
+from optuna_swarm.reporting.page import Page
+from optuna_swarm.reporting.tables import as_csv, as_latex, as_markdown, markdown_text
+
+SETTINGS_FILE = "comparison.json"
+_RESULT_FILES = ("results.csv", "summary.csv", "summary.md", "summary.tex", "report.html")
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    """The results of :func:`compare`. Print it for the summary and the findings.
+
+    Attributes:
+        runs: One result for each row of :attr:`results`. Each has its ``run`` (a
+            :class:`ComparisonRun`), its ``score``, its best ``params``, its ``test`` metrics, its
+            ``seconds``, and a ``curve`` with the best score after each trial.
+        reference: The label of the sampler that the others are tested against.
+        higher_is_better: Whether a higher score, and a higher test metric, is better.
+        score_name: What captions and axes call the score.
+        test_metric: The name of the test metric that is summarised, if there is one.
+        overlap: Test rows / training rows, if each seed drew its own split of one table.
+        notes: Paragraphs for the report's section "Method".
+        command: A command line that repeats the comparison, if there is one.
+
+    Example:
+        >>> from optuna_swarm import compare
+        >>> def objective(trial):
+        ...     return (trial.suggest_float("x", -5, 5) - 1) ** 2
+        >>> comparison = compare(objective, ["de"], n_trials=10, seeds=3, n_jobs=1)
+        >>> list(comparison.results.columns)
+        ['model', 'sampler', 'variant', 'seed', 'validation', 'seconds']
+        >>> comparison.runs[0].run.label, list(comparison.runs[0].params)
+        ('de (unbiased)', ['x'])
+    """
+
+    #: The names of the files that a comparison writes into its folder, beside ``studies/``.
+    FILES: ClassVar[tuple[str, ...]] = (*_RESULT_FILES, SETTINGS_FILE)
+
+    runs: list[RunResult]
+    reference: str
+    higher_is_better: bool
+    score_name: str = "objective value"
+    test_metric: str | None = None
+    overlap: float | None = None
+    notes: tuple[str, ...] = ()
+    command: str | None = None
+
+    @cached_property
+    def results(self) -> pd.DataFrame:
+        """A row for each run. The column ``validation`` holds its best score."""
+        return pd.DataFrame(
+            {"model": r.run.model, "sampler": r.run.sampler, "variant": r.run.variant or NO_VARIANT}
+            | {"seed": r.run.seed, "validation": r.score}
+            | {f"test_{name}": value for name, value in r.test.items()}
+            | {"seconds": r.seconds}
+            for r in self.runs
+        )
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """A row for each model and sampler, with statistics over the seeds and the mean rank."""
+        ranks = self.results.groupby(["model", "seed"])["validation"].rank(
+            ascending=not self.higher_is_better
+        )
+        best = "max" if self.higher_is_better else "min"
+        columns = {name: ("validation", name) for name in ("mean", "std", "median")}
+        columns |= {"best": ("validation", best), "rank": ("rank", "mean")}
+        if self.test_metric:
+            name = f"test_{self.test_metric}"
+            columns |= {f"{name}_mean": (name, "mean"), f"{name}_std": (name, "std")}
+        runs = self.results.assign(rank=ranks).groupby(["model", "sampler", "variant"], sort=False)
+        return runs.agg(**columns, seconds=("seconds", "mean")).reset_index()
+
+    @cached_property
+    def paired_tests(self) -> list[PairedTests]:
+        """The significance tests: among the samplers of each model, and then among the models.
+
+        Each has a ``title``, ``friedman`` (a p-value or ``None``), ``tests`` (a DataFrame of the
+        tests against the reference) and ``findings()`` (a list of sentences).
+        """
+        results = self.results.assign(label=[result.run.label for result in self.runs])
+        higher = self.higher_is_better
+
+        def by(key: str, rows: pd.DataFrame, column: str = "validation") -> pd.DataFrame:
+            return rows.pivot(index="seed", columns=key, values=column)[rows[key].unique()]
+
+        models = dict(list(results.groupby("model", sort=False)))
+        tests = [
+            PairedTests(f"Samplers on {model}", by("label", rows), self.reference, higher)
+            for model, rows in models.items()
+        ]
+        if len(models) > 1:
+            rows, first = results[results["label"] == self.reference], next(iter(models))
+            columns = {"validation": "validation"}
+            if self.test_metric:
+                columns[f"test {self.test_metric}"] = f"test_{self.test_metric}"
+            for words, column in columns.items():
+                title = f"Models tuned by {self.reference}, on {words}"
+                scores = by("model", rows, column)
+                tests.append(PairedTests(title, scores, first, higher, self.overlap))
+        return tests
+
+    def recommendations(self) -> list[str]:
+        """Say which sampler and which model did best, by the validation scores alone.
+
+        Returns:
+            A sentence for each model, and one more if there are several models.
+        """
+        n_models = self.results["model"].nunique()
+        return [f"{p.title}: {p.recommendation()}" for p in self.paired_tests[: n_models + 1]]
+
+    def __str__(self) -> str:
+        parts = [markdown_text(self.caption), as_markdown(*_cells(self.summary)).rstrip()]
+        parts += map(markdown_text, self.recommendations())
+        for paired in self.paired_tests:
+            parts += [
+                f"## {markdown_text(paired.title)}",
+                markdown_text(" ".join(paired.findings())),
+            ]
+            if len(paired.tests):
+                parts += [as_markdown(*_cells(paired.tests)).rstrip(), markdown_text(paired.method)]
+        return "\n\n".join(parts) + "\n"
+
+    def save(self, out: str | os.PathLike[str]) -> None:
+        """Write the results, the summaries and the report, in place of any earlier ones.
+
+        Args:
+            out: A folder, which is created if it is missing.
+        """
+        folder, summary = Path(out), _cells(self.summary)
+        texts = str(self).encode(), as_latex(*summary).encode()
+        contents = as_csv(*_cells(self.results)), as_csv(*summary), *texts, self._page().to_bytes()
+        folder.mkdir(parents=True, exist_ok=True)
+        replace_files(
+            {folder / name: content for name, content in zip(_RESULT_FILES, contents, strict=True)}
+        )
+
+    @property
+    def caption(self) -> str:
+        """Two sentences that explain :attr:`summary`."""
+        better = "Higher" if self.higher_is_better else "Lower"
+        return (
+            f"The best {self.score_name} after {len(self.runs[0].curve):,} trials, over "
+            f"{self.results['seed'].nunique()} seed(s). {better} "
+            "is better; rank is the mean rank among a model's samplers."
+        )
+
+    def _page(self) -> Page:
+        page = Page("Comparison")
+        for text in self.recommendations():
+            page.paragraph(text, "lead")
+        page.table(*_cells(self.summary))
+        page.paragraph(self.caption, "aside")
+        models = self.results["model"].unique()
+        for place, paired in enumerate(self.paired_tests):
+            page.heading(paired.title)
+            page.paragraph(" ".join(paired.findings()))
+            if len(paired.tests):
+                page.table(*_cells(paired.tests))
+                page.paragraph(paired.method, "aside")
+            is_test = place > len(models)
+            boxes = plots.boxes(paired, f"test {self.test_metric}" if is_test else self.score_name)
+            if place >= len(models):
+                page.figures(boxes)
+                continue
+            runs = [result for result in self.runs if result.run.model == models[place]]
+            page.figures(plots.convergence_bands(runs, self.score_name))
+            page.figures(boxes, *([plots.rank_diagram(paired)] if len(paired.tests) else []))
+        if self.notes or self.command:
+            page.heading("Method")
+        for text in self.notes:
+            page.paragraph(text)
+        if self.command:
+            page.paragraph(self.command, "code")
+        return page
+
+
+def _cells(frame: pd.DataFrame) -> tuple[list[str], list[list[Any]]]:
+    return list(frame.columns), frame.astype(object).to_numpy().tolist()

@@ -1,0 +1,77 @@
+"""The samplers of a comparison, in any form that they were given, each with a name and variant."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple, TypeAlias
+
+from optuna.samplers import BaseSampler, RandomSampler
+
+from optuna_swarm.adapter import SwarmSampler
+from optuna_swarm.samplers import OPTUNA_SAMPLERS, SAMPLERS, make_sampler
+
+SamplerLike: TypeAlias = str | BaseSampler | Callable[..., BaseSampler]
+Samplers: TypeAlias = Mapping[str, SamplerLike] | Iterable[SamplerLike]
+
+# Tables, labels and file names show this word for a sampler that has no variants.
+NO_VARIANT = "stock"
+
+
+class NamedSampler(NamedTuple):
+    name: str
+    variant: str | None
+    source: SamplerLike
+
+
+def sampler_label(name: str, variant: str | None) -> str:
+    return f"{name} ({variant or NO_VARIANT})"
+
+
+def name_samplers(samplers: Samplers, n_trials: int) -> list[NamedSampler]:
+    """Find each sampler's name and variant, and add random search if it is missing."""
+    names = {kind: name for name, kind in (SAMPLERS | OPTUNA_SAMPLERS).items()}
+    if isinstance(samplers, str | BaseSampler):
+        samplers = [samplers]
+    given = samplers.items() if isinstance(samplers, Mapping) else (("", s) for s in samplers)
+    named, has_random = [], False
+    for name, source in given:
+        sampler = build_sampler(source, n_trials, 0)
+        variant = sampler.variant if isinstance(sampler, SwarmSampler) else None
+        kind = type(sampler)
+        named.append(NamedSampler(str(name) or names.get(kind, kind.__name__), variant, source))
+        has_random |= kind is RandomSampler
+    if not has_random:
+        named.append(NamedSampler("random", None, "random"))
+    labels = [sampler_label(name, variant) for name, variant, _ in named]
+    if repeated := {label for label in labels if labels.count(label) > 1}:
+        raise ValueError(f"{min(repeated)} is in the comparison twice. Give each its own name.")
+    return named
+
+
+def reference_label(samplers: list[NamedSampler], reference: str | None) -> str:
+    """Return the label of the sampler that ``reference`` names, or of the first for ``None``."""
+    for name, variant, _ in samplers:
+        label = sampler_label(name, variant)
+        if reference in (None, name, label, f"{name}:{variant or NO_VARIANT}"):
+            return label
+    known = ", ".join(sampler.name for sampler in samplers)
+    raise ValueError(f"The reference must be one of {known}, got {reference!r}.")
+
+
+def build_sampler(source: SamplerLike, n_trials: int, seed: int) -> BaseSampler:
+    """Return a new sampler for one run, from a name, a sampler, a class or a function."""
+    if isinstance(source, str):
+        name, _, variant = source.partition(":")
+        return make_sampler(name, variant=variant or None, n_trials=n_trials, seed=seed)
+    if isinstance(source, BaseSampler):
+        sampler = copy.deepcopy(source)
+    else:
+        parameters = inspect.signature(source).parameters.values()
+        first = next(iter(parameters), None)
+        if any(p.name == "seed" or p.kind == p.VAR_KEYWORD for p in parameters):
+            sampler = source(seed=seed)
+        else:
+            sampler = source(seed) if first and first.default is first.empty else source()
+    return sampler.for_run(n_trials, seed) if isinstance(sampler, SwarmSampler) else sampler

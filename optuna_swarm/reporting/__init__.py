@@ -1,0 +1,1 @@
+"""Pages, figures, tables and output folders. Other packages may import these modules."""
