@@ -12,7 +12,7 @@ from pathlib import Path
 import optuna
 import psutil
 
-from optuna_swarm.output.tables import as_markdown
+from optuna_swarm.reporting.tables import as_markdown
 
 Parts = dict[str, Callable[[Path], str]]
 

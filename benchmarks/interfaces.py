@@ -37,12 +37,11 @@ from benchmarks.common import (
     run_python,
     seconds,
 )
-from kelm_models.data.dataset import Dataset
-from kelm_models.data.problem import Problem
+from kelm_models.features.split_data import SplitData
+from kelm_models.io.dataset import Dataset
 from kelm_models.options import DataOptions
 from kelm_models.report.page import report
 from kelm_models.runs.model_file import model_bytes
-from kelm_models.runs.results import held_out_results
 from optuna_swarm import SAMPLERS, BatchedSQLiteStorage, compare
 
 SCRATCH = tempfile.TemporaryDirectory()
@@ -80,12 +79,17 @@ def commands(data):
     frame(300).to_csv(run / "new.csv", index=False)
     kelm, heavy = ["-m", "kelm_models"], "import sklearn.ensemble, optuna, pandas"
     cases = [
-        ("import optuna_swarm", "import optuna", 15, lambda: ["-c", "import optuna_swarm"]),
+        (
+            "import optuna_swarm",
+            "import optuna",
+            15,
+            lambda: ["-c", "from optuna_swarm import DBOSampler"],
+        ),
         ("kelm --help", "import numpy, optuna", 15, lambda: [*kelm, "--help"]),
         ("kelm demo", heavy, 2, lambda: [*kelm, "demo", "--out", next(FRESH_PATHS)]),
         (
             "kelm predict",
-            "import pandas, skops.io",
+            "import pandas, scipy.linalg",
             3,
             lambda: [*kelm, "predict", run, run / "new.csv", "--out", run / "p.csv"],
         ),
@@ -111,7 +115,7 @@ def reading(data):
     def case(suffix, save, load, n_rows):
         path = next(FRESH_PATHS).with_suffix(suffix)
         save(frame(n_rows), path)
-        return partial(Dataset.read, path, "y", DataOptions(), None), partial(load, path)
+        return partial(Dataset.read, path, "y", DataOptions()), partial(load, path)
 
     def text(suffix, **form):
         save = partial(pd.DataFrame.to_csv, index=False, **form)
@@ -209,12 +213,12 @@ def runs(data):
     def tuned(n_rows):
         out, rows = next(FRESH_PATHS), frame(n_rows)
         metrics = km.tune_table(rows, target="y", out=out, model="kelm", trials=8, test_size=0.3)
-        problem = Problem.of(Dataset.read(rows, "y", DataOptions(test_size=0.3), None), 0, False)
+        problem = SplitData.of(Dataset.read(rows, "y", DataOptions(test_size=0.3)), 0, False)
         return out, metrics, problem, clone(RIDGE).fit(*problem.to_learn(problem.train))
 
     def saving(n_rows):
         out, _, _, peer = tuned(n_rows)
-        return partial(model_bytes, km.load_model(out)), partial(skops.io.dumps, peer)
+        return partial(model_bytes, km.load_model(out).stored), partial(skops.io.dumps, peer)
 
     def loading(n_rows):
         out, _, _, peer = tuned(n_rows)
@@ -223,7 +227,7 @@ def runs(data):
 
     def reporting(n_rows):
         out, metrics, problem, _ = tuned(n_rows)
-        results = held_out_results(problem, km.load_model(out))
+        results = km.load_model(out).stored.results(problem.dataset.values, problem.test_origins)
         study = optuna.load_study(study_name=None, storage=f"sqlite:///{out}/study.db")
 
         def peer():

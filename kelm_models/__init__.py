@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from kelm_models.estimators.auto.model import AutoKELMClassifier as AutoKELMClassifier
+    from kelm_models.estimators.auto.model import AutoKELMRegressor as AutoKELMRegressor
     from kelm_models.estimators.cbr import CBRClassifier as CBRClassifier
     from kelm_models.estimators.cbr import CBRRegressor as CBRRegressor
     from kelm_models.estimators.dhkelm import DHKELMClassifier as DHKELMClassifier
@@ -13,24 +15,27 @@ if TYPE_CHECKING:
     from kelm_models.estimators.kelm import KELMClassifier as KELMClassifier
     from kelm_models.estimators.kelm import KELMRegressor as KELMRegressor
     from kelm_models.runs.compare import compare_table as compare_table
-    from kelm_models.runs.model_file import load_model as load_model
+    from kelm_models.runs.loaded_model import LoadedModel as LoadedModel
+    from kelm_models.runs.loaded_model import load_model as load_model
     from kelm_models.runs.predict import predict_table as predict_table
     from kelm_models.runs.tune import tune_table as tune_table
+    from kelm_models.tuning.objective import Objective as Objective
     from kelm_models.tuning.objective import make_objective as make_objective
     from kelm_models.tuning.tuned import TunedClassifier as TunedClassifier
     from kelm_models.tuning.tuned import TunedRegressor as TunedRegressor
 
-# Imported on first use, so that the command line starts without loading scikit-learn.
+# Each name is imported on first use, so that the command starts without loading scikit-learn.
 _EXPORTS = {
+    "estimators.auto.model": ["AutoKELMClassifier", "AutoKELMRegressor"],
     "estimators.cbr": ["CBRClassifier", "CBRRegressor"],
     "estimators.dhkelm": ["DHKELMClassifier", "DHKELMRegressor"],
     "estimators.elm": ["ELMClassifier", "ELMRegressor"],
     "estimators.kelm": ["KELMClassifier", "KELMRegressor"],
     "runs.compare": ["compare_table"],
-    "runs.model_file": ["load_model"],
+    "runs.loaded_model": ["LoadedModel", "load_model"],
     "runs.predict": ["predict_table"],
     "runs.tune": ["tune_table"],
-    "tuning.objective": ["make_objective"],
+    "tuning.objective": ["Objective", "make_objective"],
     "tuning.tuned": ["TunedClassifier", "TunedRegressor"],
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}

@@ -1,8 +1,20 @@
 """The options of a run, for the command line and for Python alike. Quick to import."""
 
+import functools
+import inspect
+import os
+import shlex
+import subprocess
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, Literal, Self, get_args, get_origin
+from typing import Any, Literal, ParamSpec, Self, TypeAlias, TypeVar, get_args, get_origin
+
+from kelm_models.docstrings import with_entries_of
+
+PathLike: TypeAlias = str | os.PathLike[str]
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
 
 SEARCH_ROWS = 3000
 
@@ -12,7 +24,7 @@ class _Options:
     def __post_init__(self) -> None:
         for field in fields(self):
             value = getattr(self, field.name)
-            if get_origin(field.type) is tuple:  # one value, or any sequence of them
+            if get_origin(field.type) is tuple:  # a user may give one value, or any sequence
                 many = [value] if isinstance(value, str | int | float) else value
                 object.__setattr__(self, field.name, tuple(map(str, many)))
             for kind in get_args(field.type):
@@ -21,7 +33,7 @@ class _Options:
 
     @classmethod
     def taken_from(cls, options: dict[str, Any]) -> Self:
-        """Removes those that are its own."""
+        """Build these options from the keywords that belong to them, and remove those keywords."""
         return cls(**{f.name: options.pop(f.name) for f in fields(cls) if f.name in options})
 
     def _at_least(self, **limits: int) -> None:
@@ -36,44 +48,55 @@ class _Options:
 
 @dataclass(frozen=True, kw_only=True)
 class FileOptions(_Options):
+    """How to read a file.
+
+    Args:
+        sheet: The workbook's sheet, by name or by number from 1.
+        encoding: The file's encoding, if it is not UTF-8, UTF-16, GBK or cp1252, or was misread.
+        missing: Values that stand for a missing cell, such as -200.
+        date_order: How to read a date such as 01/02/03.
+    """
+
     sheet: str | None = None
-    "The workbook's sheet, by name or by number from 1."
     encoding: str | None = None
-    "The file's encoding, if it is not UTF-8, UTF-16, GBK or cp1252, or was misread."
     missing: tuple[str, ...] = ()
-    "Values that stand for a missing cell, such as -200."
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
-    "How to read a date such as 01/02/03."
 
 
 @dataclass(frozen=True, kw_only=True)
 class DataOptions(FileOptions):
+    """How to turn a table into training and test rows.
+
+    Args:
+        drop: Columns to leave out.
+        role: COLUMN=number, category, text or date, in place of the role that was inferred.
+        task: By default inferred from the target.
+        split: How rows are held out. By default by --group-column, by a timestamp column, or at
+            random.
+        time_column: The column that orders the rows in time.
+        group_column: Rows with the same value here stay on one side of every split.
+        test_size: The share of rows held out for the test. With 0, all rows are trained on.
+        test_data: A table of test rows, in place of --test-size.
+        folds: Cross-validation folds.
+        lags: Forecast from this many past steps of every column.
+        horizon: Forecast this many steps ahead; 1 by default.
+        max_correlation: Leave out a feature that correlates with an earlier one by more than this.
+        pca: Use principal components: this many, or below 1, those for this share of the variance.
+    """
+
     drop: tuple[str, ...] = ()
-    "Columns to leave out."
     role: tuple[str, ...] = ()
-    "COLUMN=number, category, text or date, in place of the role that was inferred."
     task: Literal["regression", "classification"] | None = None
-    "By default inferred from the target."
     split: Literal["random", "time", "group"] | None = None
-    "How rows are held out. By default by --group-column, by a timestamp column, or at random."
     time_column: str | None = None
-    "The column that orders the rows in time."
     group_column: str | None = None
-    "Rows with the same value here stay on one side of every split."
     test_size: float = 0.2
-    "The share of rows held out for the test. With 0, all rows are trained on."
     test_data: Path | None = None
-    "A file of test rows, in place of --test-size."
     folds: int = 5
-    "Cross-validation folds."
     lags: int | None = None
-    "Forecast from this many past steps of every column."
     horizon: int | None = None
-    "Forecast this many steps ahead; 1 by default."
     max_correlation: float | None = None
-    "Leave out a feature that correlates with an earlier one by more than this."
     pca: float | None = None
-    "Use principal components: this many, or below 1, those for this share of the variance."
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -96,20 +119,29 @@ class DataOptions(FileOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class SearchOptions(_Options):
+    """What the searches of ``kelm tune`` and ``kelm compare`` share.
+
+    Args:
+        variant: published follows the paper, unbiased removes its pull towards zero, and guided,
+            the default, adds a surrogate.
+        trials: How many trials a study is to hold in all. By default it follows the model and the
+            data.
+        metric: rmse, mse, mae, mape, max_error or r2; accuracy, balanced_accuracy, f1_macro or
+            brier.
+        param: NAME=VALUE fixes a parameter, and NAME=LOW:HIGH changes its range.
+        search_rows: A longer table is searched on a sample of this many rows, and then fitted on
+            all.
+        seed: Seeds the split, the folds and the sampler.
+        jobs: How many cores to use; -1 uses all. Results do not depend on it.
+    """
+
     variant: Literal["published", "unbiased", "guided"] | None = None
-    "The source's rules; those without its pull towards zero; or, by default, with a surrogate."
     trials: int | None = None
-    "How many trials a study is to hold in all. By default it follows the model and the data."
     metric: str | None = None
-    "rmse, mse, mae, mape, max_error or r2; accuracy, balanced_accuracy, f1_macro or brier."
     param: tuple[str, ...] = ()
-    "NAME=VALUE fixes a parameter, and NAME=LOW:HIGH changes its range."
     search_rows: int = SEARCH_ROWS
-    "A longer table is searched on a sample of this many rows, and then fitted on all."
     seed: int = 0
-    "Seeds the split, the folds and the sampler."
     jobs: int = -1
-    "How many cores to use; -1 uses all. Results do not depend on it."
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -120,6 +152,7 @@ class SearchOptions(_Options):
             self._refuse("seed", f"from 0 to {2**32 - 1}")
 
     def params(self) -> dict[str, Any]:
+        """``param`` in the form that :func:`make_objective` takes."""
         settings = {}
         for name, text in assignments("--param", self.param, "NAME=VALUE or NAME=LOW:HIGH"):
             ends = tuple(map(_value, text.split(":")))
@@ -129,37 +162,81 @@ class SearchOptions(_Options):
 
 @dataclass(frozen=True, kw_only=True)
 class TuneOptions(SearchOptions):
+    """The search of ``kelm tune``.
+
+    Args:
+        model: auto, elm, kelm, hkelm, dhkelm, dhkelm-ae, cbr or svm.
+        sampler: dbo, ngo, woa, cwoa, acode; the baselines pso, gwo, ga, de; or Optuna's tpe, cmaes,
+            random.
+        patience: Stop after this many generations without a gain.
+        timeout: Start no batch of trials after this many seconds.
+        refit_all: After the test, fit the stored model on the test rows too.
+    """
+
     model: str = "auto"
-    "auto, elm, kelm, hkelm, dhkelm, dhkelm-ae, cbr or svm."
     sampler: str = "dbo"
-    "dbo, ngo, woa, cwoa, acode; the baselines pso, gwo, ga, de; or Optuna's tpe, cmaes, random."
     patience: int | None = None
-    "Stop after this many generations without a gain."
     timeout: float | None = None
-    "Start no batch of trials after this many seconds."
     refit_all: bool = False
-    "After the test, fit the stored model on the test rows too."
 
 
 @dataclass(frozen=True, kw_only=True)
 class CompareOptions(SearchOptions):
+    """The searches of ``kelm compare``.
+
+    Args:
+        models: Any of the models of 'kelm tune'.
+        samplers: Any of the samplers of 'kelm tune', each as NAME or NAME:VARIANT. Random search is
+            added.
+        reference: The sampler that the others are tested against; by default the first.
+        seeds: How many runs of each model and sampler.
+        trials: Trials in each run.
+    """
+
     models: tuple[str, ...] = ("hkelm",)
-    "Any of the models of 'kelm tune'."
     samplers: tuple[str, ...] = ("dbo", "ngo", "woa", "cwoa", "acode")
-    "Any of the samplers of 'kelm tune', each as NAME or NAME:VARIANT. Random search is added."
     reference: str | None = None
-    "The sampler that the others are tested against; by default the first."
     seeds: int = 10
-    "How many runs of each model and sampler."
     trials: int = 100
-    "Trials in each run."
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._at_least(seeds=1)
 
 
+def takes_options(
+    *groups: type[_Options],
+) -> Callable[[Callable[_Arguments, _Result]], Callable[_Arguments, _Result]]:
+    """Show the fields of ``groups`` in place of ``**options``, in a signature and its docstring."""
+
+    def decorate(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+        own = inspect.signature(function)
+        keywords = [p for group in groups for p in inspect.signature(group).parameters.values()]
+        signature = own.replace(parameters=[*list(own.parameters.values())[:-1], *keywords])
+
+        @functools.wraps(function)
+        def checked(*args: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
+            if unknown := options.keys() - signature.parameters.keys():
+                raise TypeError(
+                    f"{function.__name__}() got an unexpected keyword argument {min(unknown)!r}"
+                )
+            return function(*args, **options)
+
+        vars(checked)["__signature__"] = signature
+        classes = [base for group in groups for base in group.__mro__]
+        checked.__doc__ = with_entries_of(function.__doc__, classes)
+        return checked
+
+    return decorate
+
+
+def shell_line(words: list[str]) -> str:
+    """A command line for people to copy, quoted for their system's shell."""
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+
+
 def assignments(flag: str, texts: tuple[str, ...], form: str) -> list[tuple[str, str]]:
+    """Split each NAME=VALUE of a flag. ``form`` describes them in the error message."""
     pairs = [text.rpartition("=") for text in texts]
     for name, _, value in pairs:
         if not name or not value:

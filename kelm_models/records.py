@@ -1,24 +1,81 @@
-"""Dataclasses of arrays as plain data, and back.
+"""The stored form of fitted objects: JSON records with explicit tags, and arrays.
 
-Their names and fields are thus a stored format, and changing one needs a migration.
+``SCHEMA`` is the format. A class can be moved or renamed, and a field renamed, without changing
+what is stored. A new field goes last, with a default for the records that lack it.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import fields, is_dataclass
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+# Tag -> the class within this package, and the stored key of each of its fields, in their order.
+# A class is imported only when a record needs it, which keeps predicting quick to start.
+SCHEMA = {
+    "table_model": (
+        "runs.table_model.TableModel",
+        "target preparation predictor task uncertainty",
+    ),
+    "task": ("predictors.tasks.Task", "classes is_flat"),
+    "calibration": ("predictors.uncertainty.Calibration", "slopes"),
+    "interval": ("predictors.uncertainty.ConformalInterval", "errors"),
+    # From a table to features
+    "column": ("io.columns.Column", "name role missing date_order"),
+    "preprocessor": (
+        "features.preprocessor.Preprocessor",
+        "columns encoders timeline calendar forecast owners kept fill components",
+    ),
+    "timeline": ("io.timeline.Timeline", "columns"),
+    "forecast": ("features.series.Forecast", "lags horizon step in_months"),
+    "number": ("features.encoders.AsNumber", ""),
+    "one_hot": ("features.encoders.OneHot", "categories"),
+    "calendar": ("features.encoders.Calendar", "periods has_trend"),
+    "tf_idf": ("features.text.TermWeights", "vocabulary rarity topics"),
+    # From features to outputs
+    "chain": ("predictors.layers.Chain", "steps"),
+    "average": ("predictors.layers.Average", "parts shares"),
+    "scaling": ("predictors.layers.Scaling", "offset spread"),
+    "layer": ("predictors.layers.Layer", "weights bias activation"),
+    "network": ("predictors.layers.Network", "hidden output"),
+    "vote": ("predictors.layers.Vote", "present n_classes"),
+    "case_base": ("predictors.cases.CaseBase", "scaling feature_weights cases n_neighbors"),
+    "sample": ("linalg.samples.Sample", "rows targets weights"),
+    "hybrid_kernel": ("linalg.kernels.HybridKernel", "mix gamma scale offset degree"),
+    "expansion": ("linalg.kernels.KernelExpansion", "kernel centres coefficients intercept"),
+    "nystroem": ("linalg.nystroem.CellwiseExpansion", "cells local centres centre_coefficients"),
+    "cells": ("linalg.cells.Cells", "directions thresholds"),
+    "weighted_kernel": ("predictors.weighted.WeightedKernel", "amplitudes smooth rough"),
+    "embedding": ("predictors.weighted.Embedding", "curves mixes"),
+    "curves": ("predictors.weighted.MonotoneCurves", "origin knee middles widths scaling"),
+    "box_cox": ("predictors.weighted.BoxCox", "power shift top lift"),
+    # In the study of `auto`
+    "member": ("estimators.auto.members.Member", "name mixes kernel root share"),
+}
+_TAGS = {f"{__package__}.{path}": tag for tag, (path, _) in SCHEMA.items()}
+# Format 2 has a class name in place of the tag. These are not simply the tag in CamelCase.
+_FORMAT_2_NAMES = {
+    "interval": "Margins",
+    "preprocessor": "Preparation",
+    "number": "AsNumber",
+    "tf_idf": "TermWeights",
+    "nystroem": "CellwiseExpansion",
+    "box_cox": "Root",
+}
+_FORMAT_2_TAGS = {_FORMAT_2_NAMES.get(tag, tag.title().replace("_", "")): tag for tag in SCHEMA}
+
 
 def to_record(value: Any, arrays: list[NDArray[Any]] | None = None) -> Any:
-    """What JSON can hold. Arrays of numbers go to ``arrays`` if it is given, or else inline."""
+    """``value`` as JSON data. Arrays of numbers are appended to ``arrays``, if that is given."""
     if is_dataclass(value):
-        parts = {f.name: to_record(getattr(value, f.name), arrays) for f in fields(value)}
-        return {"class": type(value).__name__, "fields": parts}
+        tag = _TAGS[f"{type(value).__module__}.{type(value).__name__}"]
+        parts = (to_record(getattr(value, field.name), arrays) for field in fields(value))
+        return {"tag": tag, "fields": dict(zip(SCHEMA[tag][1].split(), parts, strict=True))}
     if sparse.issparse(value):
         parts_of_csr = [value.data, value.indices, value.indptr]
         return {"sparse": to_record(parts_of_csr, arrays), "shape": list(map(int, value.shape))}
@@ -32,23 +89,22 @@ def to_record(value: Any, arrays: list[NDArray[Any]] | None = None) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
-def from_record(record: Any, classes: Iterable[type], arrays: Sequence[NDArray[Any]] = ()) -> Any:
-    """Builds nothing but ``classes``, so a record cannot choose code to run."""
-    by_name = {kind.__name__: kind for kind in classes}
-
-    def built(part: Any) -> Any:
-        if isinstance(part, list):
-            return list(map(built, part))
-        if not isinstance(part, dict):
-            return part
-        if "values" in part:
-            return np.array(part["values"])
-        if "array" in part:
-            return arrays[part["array"]]
-        if "sparse" in part:
-            matrix = sparse.csr_array(tuple(built(part["sparse"])), tuple(part["shape"]))
-            matrix.check_format()  # indices out of bounds would read foreign memory
-            return matrix
-        return by_name[part["class"]](**{name: built(v) for name, v in part["fields"].items()})
-
-    return built(record)
+def from_record(record: Any, arrays: Sequence[NDArray[Any]] = ()) -> Any:
+    """The inverse of :func:`to_record`. It builds only the classes of ``SCHEMA``."""
+    if isinstance(record, list):
+        return [from_record(item, arrays) for item in record]
+    if not isinstance(record, dict):
+        return record
+    if "values" in record:
+        return np.array(record["values"])
+    if "array" in record:
+        return arrays[record["array"]]
+    if "sparse" in record:
+        parts = tuple(from_record(record["sparse"], arrays))
+        matrix = sparse.csr_array(parts, tuple(record["shape"]))
+        matrix.check_format()  # indices out of bounds would read foreign memory
+        return matrix
+    path, keys = SCHEMA[record["tag"] if "tag" in record else _FORMAT_2_TAGS[record["class"]]]
+    kind = resolve_name(f"{__package__}.{path}")
+    names = dict(zip(keys.split(), (field.name for field in fields(kind)), strict=True))
+    return kind(**{names[key]: from_record(part, arrays) for key, part in record["fields"].items()})

@@ -23,6 +23,7 @@ def run(script, folder, *arguments):
 
 
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+@pytest.mark.slow
 def test_example(script, tmp_path, request):
     if "--quick" not in script.read_text("utf-8"):
         assert run(script, tmp_path)
@@ -32,6 +33,7 @@ def test_example(script, tmp_path, request):
 
 
 @pytest.mark.parametrize("page", list(filter(snippets, PAGES)), ids=lambda path: path.name)
+@pytest.mark.slow
 def test_page(page, tmp_path):
     script = tmp_path / "page.py"
     script.write_text("\n".join(snippets(page)), "utf-8")

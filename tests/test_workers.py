@@ -15,7 +15,6 @@ import pytest
 import sqlalchemy
 from optuna.trial import TrialState
 
-from kelm_models import TunedRegressor
 from kelm_models.tuning.tuner import BATCH_SIZE
 from optuna_swarm.storage.opening import shared_storage
 from tests.cli.processes import TUNE, running
@@ -75,6 +74,7 @@ def location(request, tmp_path):
     [("journal", False), ("postgres", False), ("postgres", True)],
     indirect=["location"],
 )
+@pytest.mark.slow
 def test_four_samplers_with_one_seed(location, heartbeat):
     study = optuna.create_study(study_name="s", storage=shared_storage(location))
     with ExitStack() as stack:
@@ -101,6 +101,7 @@ def test_four_samplers_with_one_seed(location, heartbeat):
     [("journal", "random"), ("postgres", "dbo")],
     indirect=["location"],
 )
+@pytest.mark.slow
 def test_four_commands_share_one_budget(location, sampler, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     X, y = wavy(1200)
@@ -146,7 +147,3 @@ def test_errors_do_not_show_the_password(option):
     assert process.returncode == 1
     assert len(error.splitlines()) == 1
     assert "s3c" not in output + error and "ret7" not in output + error
-
-
-def test_an_estimator_does_not_show_the_password():
-    assert "s3cret" not in repr(TunedRegressor(storage="postgresql://me:s3cret@localhost/db"))

@@ -4,7 +4,7 @@ import sys
 
 
 def main() -> None:
-    """Turn what a user can cause into one line and an exit code."""
+    """Run the command. An error that a user can cause becomes one line and an exit code."""
     try:
         from kelm_models.cli.commands import app
 
@@ -16,8 +16,8 @@ def main() -> None:
         from cyclopts import CycloptsError
         from optuna.exceptions import StorageInternalError
 
-        from kelm_models.cli.text import printable
-        from optuna_swarm.storage.passwords import hide_passwords
+        from kelm_models.cli.display import printable
+        from optuna_swarm.reporting.passwords import hide_passwords
 
         expected = ValueError | OSError | MemoryError | CycloptsError | StorageInternalError
         if not isinstance(error, expected):

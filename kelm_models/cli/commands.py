@@ -64,7 +64,7 @@ def demo(
     Args:
         out: The run folder.
     """
-    from kelm_models.data.demo import TARGET, demo_table
+    from kelm_models.io.demo import TARGET, demo_table
 
     _tune(demo_table(), TARGET, out, storage, _merged(reading, search))
 
@@ -109,27 +109,28 @@ def compare(
         target: The column to predict, or 'last'.
         out: The folder for the tables, the report and the studies.
     """
-    from kelm_models.cli.display import ProgressBar, show_comparison, show_reading
+    from kelm_models.cli.display import ProgressBar, say, show_comparison
     from kelm_models.runs.compare import compare_table
 
+    options = _merged(reading, search)
     with ProgressBar() as bar:
-        hooks: dict[str, Any] = {"on_read": show_reading, "progress": bar.of_runs}
-        outcome = compare_table(
-            data, target=target, out=out, storage=storage, **hooks, **_merged(reading, search)
+        comparison = compare_table(
+            data, target=target, out=out, storage=storage, log=say, progress=bar, **options
         )
-    show_comparison(outcome, out)
+    show_comparison(comparison, out)
 
 
 def _tune(data: Any, target: str, out: Path, storage: str | None, options: dict[str, Any]) -> None:
     import optuna
 
-    from kelm_models.cli.display import ProgressBar, show_reading, show_summary
+    from kelm_models.cli.display import ProgressBar, say, show_summary
     from kelm_models.runs.tune import tune_table
 
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     with ProgressBar() as bar:
-        hooks: dict[str, Any] = {"on_read": show_reading, "progress": bar.of_trials}
-        metrics = tune_table(data, target=target, out=out, storage=storage, **hooks, **options)
+        metrics = tune_table(
+            data, target=target, out=out, storage=storage, log=say, progress=bar, **options
+        )
     show_summary(metrics, out, storage)
 
 

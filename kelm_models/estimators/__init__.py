@@ -1,1 +1,1 @@
-"""Models that follow scikit-learn and know nothing of Optuna."""
+"""scikit-learn estimators. Each validates its input and fits a predictor; none uses Optuna."""

@@ -9,13 +9,12 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from kelm_models.arrays import Array
+from kelm_models.checks import require, require_count, require_positive
 from kelm_models.estimators.base import Regressor, ScoringClassifier, parameters
-from kelm_models.estimators.checks import require, require_count, require_positive
 from kelm_models.estimators.elm import moments, output_layer
 from kelm_models.estimators.kelm import HybridKernelModel
-from kelm_models.estimators.predictors import Chain, Layer, Predictor, Scaling
-from kelm_models.estimators.samples import Sample
-from kelm_models.estimators.tasks import ClassWeight
+from kelm_models.linalg.samples import Sample
+from kelm_models.predictors.layers import Chain, Layer, Predictor, Scaling
 
 _FORMS = ("stacked", "autoencoder")
 _STACKINGS = ("out_of_fold", "in_sample")
@@ -23,6 +22,19 @@ _STACKINGS = ("out_of_fold", "in_sample")
 
 @parameters
 class DHKELM(HybridKernelModel):
+    """What the deep regressor and classifier share.
+
+    Args:
+        form: With ``"stacked"``, each hidden layer is a KELM that passes on tanh of its scaled
+            predictions. With ``"autoencoder"``, each is an ELM autoencoder.
+        depth: In the stacked form, the number of KELMs, the last included.
+        stacking: In the stacked form, which predictions of a layer the next one learns from:
+            ``"out_of_fold"`` (leave-one-out), or ``"in_sample"``, which are over-fitted.
+        widths: In the autoencoder form, the width of each layer.
+        C_ae: In the autoencoder form, the layers' ridge penalty is ``1 / C_ae``.
+        random_state: Seeds the autoencoder's layers.
+    """
+
     kernel: str = "hybrid"
     degree: int = 1
     form: str = "stacked"
@@ -32,12 +44,12 @@ class DHKELM(HybridKernelModel):
     C_ae: float = 1.0
     random_state: int | np.random.RandomState | None = 0
 
-    def takes_sparse(self) -> bool:
+    def accepts_sparse(self) -> bool:
         return self.form == "stacked"
 
     def solve(self, sample: Sample) -> Predictor:
         require(self.form in _FORMS, "form", self.form, f"one of {_FORMS}")
-        # A row that is left out must take its copies with it.
+        # Identical rows are merged, or a left-out row would be predicted from its own copy.
         sample = sample.merged()
         steps, features = (self._stack if self.form == "stacked" else self._encode)(sample)
         return Chain([*steps, self._fit_layer(replace(sample, rows=features))])
@@ -78,7 +90,7 @@ class DHKELM(HybridKernelModel):
             decoder = output_layer(totals, width, self.C_ae, fit_intercept=False)
             steps.append(Layer(decoder.weights.T, np.zeros(width), "tanh"))
             features = steps[-1](features)
-        # Our addition: gamma then means the same whatever the layers did to the scale.
+        # The paper does not standardise here. We do, so that gamma's range suits any layers.
         scaling = Scaling.standardising(features, sample.weights)
         return [*steps, scaling], scaling(features)
 
@@ -91,17 +103,9 @@ def _orthogonal_layer(n_inputs: int, width: int, generator: np.random.RandomStat
 
 @parameters
 class DHKELMRegressor(Regressor, DHKELM):
-    """Hidden layers, then a hybrid KELM. Kernel and solver options are :class:`KELMRegressor`'s.
+    """A deep hybrid KELM for numbers: hidden layers, then a KELM with the hybrid kernel.
 
-    Args:
-        form: With ``"stacked"``, each hidden layer is a KELM that passes on tanh of its scaled
-            predictions. With ``"autoencoder"``, each is an ELM autoencoder.
-        depth: Stacked: the number of KELMs, the last included.
-        stacking: Stacked: a layer learns from the ``"out_of_fold"`` (leave-one-out) predictions
-            of the one before, or from its ``"in_sample"`` ones, which are too good to be true.
-        widths: Autoencoder: the width of each layer.
-        C_ae: Autoencoder: the layers' penalty is ``1 / C_ae``.
-        random_state: Autoencoder: seeds the layers.
+    Features are used as given, so put them on one scale first. The stacked form takes sparse ones.
 
     Example:
         >>> X = np.linspace(-2, 2, 50)[:, None]
@@ -112,6 +116,10 @@ class DHKELMRegressor(Regressor, DHKELM):
 
 @parameters
 class DHKELMClassifier(ScoringClassifier, DHKELM):
-    """A :class:`DHKELMRegressor` on one-hot targets. ``class_weight`` is as in scikit-learn."""
+    """A deep hybrid KELM for classes: a :class:`DHKELMRegressor` on one-hot targets.
 
-    class_weight: ClassWeight = None
+    Example:
+        >>> X, y = [[-3], [-2], [-1], [1], [2], [3]], list("aaabbb")
+        >>> DHKELMClassifier(C=10).fit(X, y).predict([[1.5]]).tolist()
+        ['b']
+    """

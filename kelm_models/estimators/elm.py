@@ -2,45 +2,32 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve, pinvh
 from sklearn.utils import check_random_state
 
-from kelm_models.arrays import Array, Matrix
+from kelm_models.arrays import Array
+from kelm_models.checks import require_count, require_positive
 from kelm_models.estimators.base import Model, Regressor, ScoringClassifier, parameters
-from kelm_models.estimators.checks import require_count, require_positive
-from kelm_models.estimators.predictors import Layer, Predictor
-from kelm_models.estimators.samples import Sample
-from kelm_models.estimators.tasks import ClassWeight
-
-_BLOCK_ROWS = 2048
-
-
-@dataclass
-class Network:
-    """Two layers, applied in blocks so that a long table's hidden layer is never held whole."""
-
-    hidden: Layer
-    output: Layer
-
-    def __call__(self, rows: Matrix) -> Array:
-        starts = range(0, rows.shape[0], _BLOCK_ROWS)
-        return np.concatenate([self.output(self.hidden(rows[s : s + _BLOCK_ROWS])) for s in starts])
+from kelm_models.linalg.samples import Sample
+from kelm_models.predictors.layers import BLOCK_ROWS, Layer, Network, Predictor
 
 
 def moments(hidden: Layer, sample: Sample) -> Array:
-    """[H 1 Y]' W [H 1 Y], which is all that least squares needs, and adds up over rows."""
+    """[H 1 Y]' W [H 1 Y] for hidden outputs H, targets Y and row weights W.
+
+    Least squares needs nothing else, and the moments of several sets of rows add up.
+    """
 
     def of(block: Sample) -> Array:
         columns = np.column_stack([hidden(block.rows), np.ones(len(block)), block.targets])
         columns *= np.sqrt(block.weights)[:, None]
         return columns.T @ columns
 
-    starts = range(0, len(sample), _BLOCK_ROWS)
-    return reduce(np.add, (of(sample[start : start + _BLOCK_ROWS]) for start in starts))
+    starts = range(0, len(sample), BLOCK_ROWS)
+    return reduce(np.add, (of(sample[start : start + BLOCK_ROWS]) for start in starts))
 
 
 def output_layer(totals: Array, width: int, C: float | None, fit_intercept: bool = True) -> Layer:
@@ -55,14 +42,23 @@ def output_layer(totals: Array, width: int, C: float | None, fit_intercept: bool
 
 @parameters
 class ELM(Model):
+    """What the ELM regressor and classifier share.
+
+    Args:
+        width: The number of hidden nodes.
+        C: The ridge penalty is ``1 / C``. With ``None``, the pseudo-inverse is used.
+        random_state: Seeds the hidden layer.
+    """
+
     width: int = 100
     C: float | None = 100.0
     random_state: int | np.random.RandomState | None = 0
 
-    def takes_sparse(self) -> bool:
+    def accepts_sparse(self) -> bool:
         return True
 
     def hidden_layer(self, n_features: int) -> Layer:
+        """The random layer, once the parameters are found valid."""
         require_count(width=self.width)
         if self.C is not None:
             require_positive(C=self.C)
@@ -77,14 +73,10 @@ class ELM(Model):
 
 @parameters
 class ELMRegressor(Regressor, ELM):
-    """Sigmoid nodes with random weights in [-1, 1], and a ridge regression on their outputs.
+    """An extreme learning machine for one numeric target or several.
 
-    Features are used as given, so put them on one scale first.
-
-    Args:
-        width: The number of hidden nodes.
-        C: The penalty is ``1 / C``. ``None`` takes the pseudo-inverse.
-        random_state: Seeds the hidden layer.
+    It fits a ridge regression to the outputs of sigmoid nodes with random weights in [-1, 1].
+    Features are used as given, so put them on one scale first. They may be sparse.
 
     Example:
         >>> X = np.linspace(-2, 2, 50)[:, None]
@@ -95,6 +87,9 @@ class ELMRegressor(Regressor, ELM):
 
 @parameters
 class ELMClassifier(ScoringClassifier, ELM):
-    """An :class:`ELMRegressor` on one-hot targets. ``class_weight`` is as in scikit-learn."""
+    """An extreme learning machine for classes: an :class:`ELMRegressor` on one-hot targets.
 
-    class_weight: ClassWeight = None
+    Example:
+        >>> ELMClassifier().fit([[-2], [-1], [1], [2]], list("aabb")).predict([[1.5]]).tolist()
+        ['b']
+    """

@@ -6,9 +6,9 @@ import warnings
 from typing import Any, Literal
 
 from scipy.linalg import LinAlgWarning
-from sklearn.utils.extmath import row_norms
 
 from kelm_models.arrays import Array, Matrix
+from kelm_models.checks import is_number, require, require_count, require_positive
 from kelm_models.estimators.base import (
     ILL_CONDITIONED,
     Model,
@@ -16,13 +16,12 @@ from kelm_models.estimators.base import (
     ScoringClassifier,
     parameters,
 )
-from kelm_models.estimators.checks import is_number, require, require_count, require_positive
-from kelm_models.estimators.kernels import HybridKernel
-from kelm_models.estimators.predictors import Predictor
-from kelm_models.estimators.samples import Sample
-from kelm_models.estimators.solvers import MEMORY_BUDGET, Solver
-from kelm_models.estimators.systems import is_well_conditioned
-from kelm_models.estimators.tasks import ClassWeight
+from kelm_models.linalg.kernels import HybridKernel
+from kelm_models.linalg.pairs import squared_norms
+from kelm_models.linalg.samples import Sample
+from kelm_models.linalg.solvers import MEMORY_BUDGET, Solver
+from kelm_models.linalg.systems import is_well_conditioned
+from kelm_models.predictors.layers import Predictor
 
 SOLVER_SETTINGS = ("solver", "memory_budget")
 _KERNELS = ("rbf", "poly", "polynomial", "linear", "hybrid")
@@ -30,7 +29,13 @@ _KERNELS = ("rbf", "poly", "polynomial", "linear", "hybrid")
 
 @parameters
 class KernelModel(Model):
-    """A model that solves for a kernel matrix, or approximates it."""
+    """A model that solves the linear system of a kernel matrix, or approximates it.
+
+    Args:
+        solver: ``"exact"``, ``"nystroem"``, or ``"auto"``, which is exact while the kernel matrix
+            fits in ``memory_budget``.
+        memory_budget: The largest kernel matrix, in MiB.
+    """
 
     solver: str = "auto"
     memory_budget: float = MEMORY_BUDGET
@@ -44,6 +49,19 @@ class KernelModel(Model):
 
 @parameters
 class HybridKernelModel(KernelModel):
+    """A model on a mix of an RBF and a polynomial kernel.
+
+    Args:
+        kernel: ``"rbf"``, ``"poly"`` (or ``"polynomial"``), ``"linear"`` or ``"hybrid"``, which is
+            ``mix * exp(-gamma |a - b|^2) + (1 - mix) * (poly_scale * a.b + coef0)^degree``.
+        C: The ridge penalty is ``1 / C``, so larger values follow the training rows more closely.
+        gamma: The RBF's inverse squared width. By default 1 / the number of features.
+        mix: The RBF's share of the hybrid kernel, from 0 to 1.
+        degree: The polynomial's degree.
+        poly_scale: The polynomial's scale: a positive number, or ``"gamma"`` to tie it to that.
+        coef0: The polynomial's constant.
+    """
+
     kernel: str = "rbf"
     C: float = 1.0
     gamma: float | None = None
@@ -68,15 +86,26 @@ class HybridKernelModel(KernelModel):
         return HybridKernel(mix, gamma, scale, self.coef0, self.degree)
 
     def is_well_conditioned(self, sample: Sample) -> bool:
-        diagonal = self.make_kernel(sample.rows.shape[1]).diagonal(row_norms(sample.rows, True))
+        diagonal = self.make_kernel(sample.rows.shape[1]).diagonal(squared_norms(sample.rows))
         return is_well_conditioned(diagonal, 1 / (self.C * sample.weights))
 
 
 @parameters
 class KELM(HybridKernelModel):
+    """What the KELM regressor and classifier share.
+
+    Args:
+        fit_intercept: Whether to fit the targets' deviations from their mean.
+
+    Attributes:
+        X_fit_: The training rows. Only an exact fit has them.
+        dual_coef_: The rows' coefficients, of shape (rows,) or (rows, outputs), in an exact fit.
+        intercept_: A number, or one for each output, in an exact fit.
+    """
+
     fit_intercept: bool = True
 
-    def takes_sparse(self) -> bool:
+    def accepts_sparse(self) -> bool:
         return True
 
     def solve(self, sample: Sample) -> Predictor:
@@ -110,28 +139,10 @@ class KELM(HybridKernelModel):
 
 @parameters
 class KELMRegressor(Regressor, KELM):
-    """Kernel ridge regression with penalty ``1 / C``, for one target or several.
+    """A kernel extreme learning machine for one numeric target or several.
 
-    Features are used as given, so put them on one scale first. They may be sparse.
-
-    Args:
-        kernel: ``"rbf"``, ``"poly"`` (or ``"polynomial"``), ``"linear"`` or ``"hybrid"``, which is
-            ``mix * exp(-gamma |a - b|^2) + (1 - mix) * (poly_scale * a.b + coef0)^degree``.
-        C: Larger values follow the training rows more closely.
-        gamma: The RBF's inverse width. By default 1 / the number of features.
-        mix: The RBF's share of the hybrid kernel.
-        degree: The polynomial's degree.
-        poly_scale: A positive number, or ``"gamma"`` to tie it to ``gamma``.
-        coef0: The polynomial's constant.
-        fit_intercept: Whether to fit the targets' deviations from their mean.
-        solver: ``"exact"``, ``"nystroem"``, or ``"auto"``: exact within ``memory_budget``.
-        memory_budget: In MiB, for the kernel matrix.
-
-    Attributes:
-        is_approximate_: Whether Nyström was used. If so, the next three are absent.
-        X_fit_: The training rows.
-        dual_coef_: Of shape (rows,) or (rows, targets).
-        intercept_: A number, or one per target.
+    It equals kernel ridge regression with ``alpha = 1 / C``. Features are used as given, so put
+    them on one scale first. They may be sparse.
 
     Example:
         >>> model = KELMRegressor(kernel="linear", C=1e6).fit([[-1], [0], [1]], [1, 3, 5])
@@ -142,11 +153,9 @@ class KELMRegressor(Regressor, KELM):
 
 @parameters
 class KELMClassifier(ScoringClassifier, KELM):
-    """A :class:`KELMRegressor` on one-hot targets. ``class_weight`` is as in scikit-learn.
+    """A kernel extreme learning machine for classes: a :class:`KELMRegressor` on one-hot targets.
 
     Example:
         >>> KELMClassifier().fit([[0], [1], [5], [6]], list("aabb")).predict([[4]]).tolist()
         ['b']
     """
-
-    class_weight: ClassWeight = None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
@@ -10,51 +9,34 @@ from sklearn import config_context
 from sklearn.base import is_classifier
 from sklearn.svm import SVC, SVR
 
-from kelm_models.arrays import Array, Matrix, Rows
+from kelm_models.arrays import Array, Matrix
+from kelm_models.checks import is_number, require, require_positive
 from kelm_models.estimators.base import Model, Regressor, ScoringClassifier, parameters
-from kelm_models.estimators.checks import is_number, require, require_positive
-from kelm_models.estimators.kernels import HybridKernel
-from kelm_models.estimators.predictors import Chain, Expansion, Layer, Predictor, Scaling
-from kelm_models.estimators.samples import Sample
-from kelm_models.estimators.solvers import Solver
-from kelm_models.estimators.systems import build_system, mirror, triangle
-from kelm_models.estimators.tasks import ClassWeight
+from kelm_models.linalg.kernels import HybridKernel, KernelExpansion
+from kelm_models.linalg.samples import Sample
+from kelm_models.linalg.solvers import Solver
+from kelm_models.linalg.systems import build_system, mirror, triangle
+from kelm_models.predictors.layers import Chain, Layer, Predictor, Scaling, Vote
 
 # The solver's time grows at least with the square of the rows.
 MAX_ROWS = 100_000
 
 
-@dataclass
-class Vote:
-    """From the margins of each pair of the ``present`` classes to a score per class."""
-
-    present: Rows
-    n_classes: int
-
-    def __call__(self, margins: Array) -> Array:
-        votes = np.zeros((len(margins), self.n_classes))
-        worst = np.full_like(votes, -3.0)
-        worst[:, self.present] = 3.0
-        votes[:, self.present] = 1
-        for margin, (a, b) in zip(margins.T, combinations(self.present, 2), strict=True):
-            votes[:, a] += margin > 0
-            votes[:, b] += margin <= 0
-            worst[:, a], worst[:, b] = (
-                np.minimum(worst[:, a], margin),
-                np.minimum(worst[:, b], -margin),
-            )
-        # A class's worst margin tells how sure it is, but the vote must stay the winner's.
-        worst[np.arange(len(votes)), votes.argmax(axis=1)] = worst.max(axis=1) + 1e-9
-        return (1 + worst) / 2
-
-
 @parameters
 class SVM(Model):
+    """What the support vector regressor and classifier share.
+
+    Args:
+        C: The penalty for errors.
+        gamma: The RBF's inverse squared width.
+        epsilon: In regression, the error that costs nothing, in standard deviations of the target.
+    """
+
     C: float = 1.0
     gamma: float = 1.0
     epsilon: float = 0.1
 
-    def takes_sparse(self) -> bool:
+    def accepts_sparse(self) -> bool:
         return True
 
     def approximates(self, n_rows: int) -> bool:
@@ -78,10 +60,10 @@ class SVM(Model):
             gram = build_system(triangle(kernel, sample.rows), np.zeros(len(sample)))
             mirror(gram)
             layer, finish = self.train(Sample(gram.T, sample.targets, sample.weights))
-        # The first row is there for a constant model, which has no support vectors.
+        # The first row is always kept, since a constant model has no support vectors.
         used = np.union1d(0, np.flatnonzero(layer.weights.any(axis=1)))
         return Chain(
-            [Expansion(kernel, sample.rows[used], layer.weights[used], layer.bias), *finish]
+            [KernelExpansion(kernel, sample.rows[used], layer.weights[used], layer.bias), *finish]
         )
 
     def train(self, sample: Sample, kernel: str = "precomputed") -> tuple[Layer, list[Predictor]]:
@@ -126,11 +108,9 @@ def _dense(values: Matrix) -> Array:
 
 @parameters
 class SVMRegressor(Regressor, SVM):
-    """``SVR`` on standardised targets."""
+    """scikit-learn's ``SVR``, on standardised targets."""
 
 
 @parameters
 class SVMClassifier(ScoringClassifier, SVM):
-    """``SVC``, with the same predictions."""
-
-    class_weight: ClassWeight = None
+    """scikit-learn's ``SVC``, with the same predictions."""

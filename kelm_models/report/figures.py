@@ -10,9 +10,8 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from kelm_models.arrays import Array, Labels
-from kelm_models.estimators.scores import confusion
-from kelm_models.report.metrics import encoded
-from optuna_swarm.output.figures import BLUE, GREY, ORANGE, as_text, band, figure
+from kelm_models.metrics import confusion, encoded
+from optuna_swarm.reporting.figures import BLUE, GREY, ORANGE, as_text, band, figure
 
 MOST_POINTS = 5000
 _FIRST_SHOWN_ROWS = 200

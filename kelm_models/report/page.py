@@ -11,13 +11,13 @@ import pandas as pd
 from optuna import Study
 from optuna.distributions import BaseDistribution, FloatDistribution, IntDistribution
 
-from kelm_models.data.description import by_role
-from kelm_models.data.preparation import Preparation
-from kelm_models.data.problem import Problem
-from kelm_models.estimators.scores import METRICS
-from kelm_models.report import figures, verdicts
-from optuna_swarm.output.page import Page
-from optuna_swarm.output.tables import shown
+from kelm_models.features.preprocessor import Preprocessor
+from kelm_models.features.split_data import SplitData
+from kelm_models.metrics import METRICS
+from kelm_models.report import figures, summary
+from kelm_models.report.reading import by_role
+from optuna_swarm.reporting.page import Page
+from optuna_swarm.reporting.tables import shown
 from optuna_swarm.visualization import plot_convergence
 
 _PACKAGES = ("optuna-swarm", "optuna", "scikit-learn", "numpy", "scipy", "pandas")
@@ -25,25 +25,25 @@ _NEAR_A_BOUND = 0.01
 
 
 def report(
-    problem: Problem,
+    data: SplitData,
     metrics: dict[str, Any],
     results: pd.DataFrame | None,
     study: Study,
     command: str,
 ) -> bytes:
-    dataset = problem.dataset
+    dataset = data.dataset
     page = Page(f"{dataset.target.name}, predicted from {dataset.table.source}")
-    page.paragraph(verdicts.headline(metrics), "lead")
-    for caution in verdicts.cautions(metrics):
+    page.paragraph(summary.headline(metrics), "lead")
+    for caution in summary.cautions(metrics):
         page.paragraph(caution, "caution")
     if results is not None:
-        page.table(*verdicts.score_table(metrics), stressed=0)
-    page.paragraph(" ".join([metrics["split"], *verdicts.remarks(metrics)]))
+        page.table(*summary.score_table(metrics), stressed=0)
+    page.paragraph(" ".join([metrics["split"], *summary.remarks(metrics)]))
     for note in metrics["notes"]:
         page.paragraph(note, "caution")
     if results is not None:
-        _add_predictions(page, problem, results.assign(actual=problem.y[problem.test]))
-    _add_search(page, metrics, study, problem.preparation)
+        _add_predictions(page, data, results.assign(actual=data.y[data.test]))
+    _add_search(page, metrics, study, data.preprocessor)
     page.heading("Columns")
     page.table(
         ["Role", "Columns"],
@@ -53,18 +53,16 @@ def report(
     return page.to_bytes()
 
 
-def _add_predictions(page: Page, problem: Problem, results: pd.DataFrame) -> None:
+def _add_predictions(page: Page, data: SplitData, results: pd.DataFrame) -> None:
     page.heading("Predictions for the test rows")
-    target, timeline = problem.dataset.target.name, problem.preparation.timeline
-    if problem.dataset.classifies:
-        page.figures(
-            figures.confusion_matrix(problem.y[problem.test], results["prediction"].to_numpy())
-        )
+    target, timeline = data.dataset.target.name, data.preprocessor.timeline
+    if data.dataset.classifies:
+        page.figures(figures.confusion_matrix(data.y[data.test], results["prediction"].to_numpy()))
         return
     page.figures(figures.scatter(results, target), figures.residuals(results))
-    if timeline.has_dates and problem.groups is not None:
+    if timeline.has_dates and data.groups is not None:
         page.figures(
-            figures.curves(results, timeline.written(problem.groups[problem.test]), "Time", target)
+            figures.curves(results, timeline.written(data.groups[data.test]), "Time", target)
         )
     else:
         page.figures(figures.curves(results, range(1, len(results) + 1), "Test row", target))
@@ -72,13 +70,13 @@ def _add_predictions(page: Page, problem: Problem, results: pd.DataFrame) -> Non
         page.paragraph(f"Each figure shows up to {figures.MOST_POINTS:,} rows.", "aside")
 
 
-def _add_search(page: Page, metrics: dict[str, Any], study: Study, steps: Preparation) -> None:
+def _add_search(page: Page, metrics: dict[str, Any], study: Study, steps: Preprocessor) -> None:
     settings, weights = metrics["settings"], metrics["feature_weights"]
     sampler = settings["sampler"] + (f" ({settings['variant']})" if settings["variant"] else "")
     page.heading("The search")
     page.paragraph(
         f"{metrics['trials']:,} trials of {sampler} reached a "
-        f"{verdicts.validation_score(metrics)}. "
+        f"{summary.validation_score(metrics)}. "
         "The model was chosen by that figure, so it is optimistic."
     )
     convergence = plot_convergence(study, value_name=METRICS[metrics["metric"]].loss_label)

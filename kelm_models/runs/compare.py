@@ -1,11 +1,10 @@
-"""Comparing models and samplers on a table."""
+"""``kelm compare``: samplers and models on a table, over many seeds."""
 
 from __future__ import annotations
 
-import os
 import uuid
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -13,100 +12,112 @@ from typing import Any
 from optuna import Study
 from optuna.storages import BaseStorage
 
-from kelm_models.data.dataset import Dataset
-from kelm_models.data.description import notes, split_in_words
-from kelm_models.data.problem import Problem
-from kelm_models.data.reading import Source
-from kelm_models.estimators.scores import metric_named
-from kelm_models.options import CompareOptions, DataOptions, TuneOptions
-from kelm_models.report.metrics import metrics_of
-from kelm_models.runs.command_lines import command_line
+from kelm_models.features.split_data import SplitData
+from kelm_models.io.dataset import Dataset
+from kelm_models.io.reading import Source
+from kelm_models.linalg.threads import reproducible_threads
+from kelm_models.metrics import Scores, metric_named, score_predictions
+from kelm_models.options import CompareOptions, DataOptions, PathLike, takes_options
+from kelm_models.report.reading import notes, reading_summary, split_in_words
 from kelm_models.runs.files import check_not_overwritten
-from kelm_models.runs.results import held_out_results, table_model
-from kelm_models.runs.setup import problem_for, search_for, settings_of
-from kelm_models.tuning.fitted import Fitted
-from kelm_models.tuning.recipes import recipe_for
-from kelm_models.tuning.samplers import SamplerSource
-from kelm_models.tuning.tuner import Search
-from optuna_swarm.comparison.entrants import NO_VARIANT, entrants_of, reference_of
-from optuna_swarm.comparison.outcome import Comparison
-from optuna_swarm.comparison.runs import OUTPUTS, SETTINGS, Run, Venue, carry_out
-from optuna_swarm.samplers import SAMPLERS
+from kelm_models.runs.settings import (
+    command_line,
+    objective_for,
+    read_dataset,
+    settings_of,
+    split_dataset,
+    table_model,
+)
+from kelm_models.tuning.objective import Objective
+from kelm_models.tuning.tuner import Tuner
+from optuna_swarm import SAMPLERS, Comparison, ComparisonRun, run_comparison
 
 
+@takes_options(DataOptions, CompareOptions)
 def compare_table(
     data: Source,
     *,
     target: str,
-    out: str | os.PathLike[str],
+    out: PathLike,
     storage: str | None = None,
-    on_read: Callable[[Problem], None] | None = None,
-    progress: Callable[[int, int], None] | None = None,
+    log: Callable[[str], None] | None = None,
+    progress: Callable[[int, int, str], None] | None = None,
     **options: Any,
 ) -> Comparison:
-    """``kelm compare``, with ``options`` as in :func:`tune_table`.
+    """Compare samplers and models on a table, as ``kelm compare`` does. The same call resumes.
 
     With one model, all runs share one split and its folds. With several, each seed draws its own.
+
+    Args:
+        data: A file's path or a DataFrame.
+        target: The column to predict, or ``"last"``.
+        out: The folder for the tables, the report and the studies.
+        storage: A database URL or a ``.log`` journal, to hold the studies instead.
+        log: Called with each line of the account of what was read; ``print`` shows them.
+        progress: Called after each run with the runs done, their total, and the word "runs".
+
+    Returns:
+        The results and their tests, as an :class:`optuna_swarm.Comparison`.
+
+    Example:
+        >>> import sklearn.datasets, tempfile
+        >>> iris = sklearn.datasets.load_iris(as_frame=True).frame
+        >>> with tempfile.TemporaryDirectory() as out:
+        ...     comparison = compare_table(
+        ...         iris, target="target", out=out, samplers=["dbo"], trials=8, seeds=2, jobs=1
+        ...     )
+        >>> sorted(comparison.summary["sampler"])
+        ['dbo', 'random']
     """
     out, reading, given = Path(out), DataOptions.taken_from(options), CompareOptions(**options)
-    check_not_overwritten([data, reading.test_data], (out / n for n in (*OUTPUTS, SETTINGS)))
-    models = list(dict.fromkeys(model.lower() for model in given.models))
-    for model in models:
-        recipe_for(model, is_sparse=False)
-    entrants = entrants_of(
-        [_with_variant(name, given.variant) for name in given.samplers], given.trials
-    )
-    reference = reference_of(entrants, given.reference).label
-    dataset = Dataset.read(data, str(target), reading, given.metric)
+    check_not_overwritten([data, reading.test_data], (out / name for name in Comparison.FILES))
+    models = tuple(dict.fromkeys(model.lower() for model in given.models))
+    dataset = read_dataset(data, target, reading, given.metric)
     metric = metric_named(given.metric, dataset.classifies)
-    tuning = replace(
-        TuneOptions.taken_from(asdict(given)), metric=metric.name, variant=None, jobs=1
-    )
-    work = _Tune(dataset, tuning, tuple(models))
-    for model in models:  # refuses bad settings before the folder is touched
-        problem, _ = _prepared(work, model, given.seed)
-    if on_read:
-        on_read(problem)
-
-    settings = settings_of(problem, tuning) | {
-        "trials": given.trials,
-        "several models": work.redraws,
-    }
-    seeds = range(given.seed, given.seed + given.seeds)
-    runs = [Run(model, entrant, seed) for model in models for seed in seeds for entrant in entrants]
-    results = []
-    for result in carry_out(runs, work, Venue(settings, "minimize", out, storage), given.jobs):
-        curve = [metric.flipped(value) for value in result.curve]
-        results.append(replace(result, score=curve[-1], curve=curve))
-        if progress:
-            progress(len(results), len(runs))
-    _prepared.cache_clear()
-    sharing = (
-        "Each seed draws its own split and folds."
-        if work.redraws
-        else "All runs share one split and its folds."
-    )
-    if work.redraws and (problem.split == "time" or dataset.test_table):
-        sharing = "All runs share one split, so the findings hold for these rows only."
-    comparison = Comparison(
-        results,
-        reference,
-        metric.higher_is_better,
-        f"validation {metric.label}",
-        (metric.name, metric.higher_is_better)
-        if results[0].test.get(metric.name) is not None
-        else None,
-        # Without test rows, the folds overlap in the same way.
-        len(problem.test) / len(problem.train) or 1 / (reading.folds - 1),
-        (
-            f"{dataset.table.source}, predicting {dataset.target.name}.",
-            f"{split_in_words(problem)} {sharing}",
-            *notes(problem),
-            command_line("compare", data, dataset.target.name, out, reading, given),
-        ),
-    )
-    comparison.save(out)
-    return comparison
+    job = _TuningJob(dataset, replace(given, metric=metric.name), models)
+    for model in models:  # bad settings are refused here, before the folder is written to
+        split, _ = _prepared(job, model, given.seed)
+    if log:
+        for line in reading_summary(split):
+            log(line)
+    sharing = "All runs share one split and its folds."
+    if job.redraws:
+        is_fixed = split.split == "time" or dataset.test_table
+        sharing = (
+            "All runs share one split, so the findings hold for these rows only."
+            if is_fixed
+            else "Each seed draws its own split and folds."
+        )
+    settings = settings_of(split, job.options)
+    try:
+        return run_comparison(
+            job,
+            [_with_variant(name, given.variant) for name in given.samplers],
+            models=models,
+            seeds=range(given.seed, given.seed + given.seeds),
+            n_trials=given.trials,
+            settings=settings | {"trials": given.trials, "several models": job.redraws},
+            reference=given.reference,
+            out=out,
+            storage=storage,
+            n_jobs=given.jobs,
+            order="seed",  # so that consecutive runs share what `_prepared` holds
+            progress=progress and (lambda done, total: progress(done, total, "runs")),
+            to_score=metric.flipped,
+            higher_is_better=metric.higher_is_better,
+            score_name=f"validation {metric.label}",
+            test_metric=metric.name,
+            # Without test rows, the folds overlap in the same way.
+            overlap=len(split.test) / len(split.train) or 1 / (reading.folds - 1),
+            notes=(
+                f"{dataset.table.source}, predicting {dataset.target.name}.",
+                f"{split_in_words(split)} {sharing}",
+                *notes(split),
+            ),
+            command=command_line("compare", data, dataset.target.name, out, reading, given),
+        )
+    finally:
+        _prepared.cache_clear()
 
 
 def _with_variant(name: str, variant: str | None) -> str:
@@ -116,34 +127,43 @@ def _with_variant(name: str, variant: str | None) -> str:
 
 
 @dataclass(frozen=True)
-class _Tune:
-    """Copies in worker processes are equal, so that each prepares a split only once."""
+class _TuningJob:
+    """Tunes and tests one run of a comparison.
+
+    Copies in a worker process compare equal by ``token``, so the worker prepares a split only once.
+    """
 
     dataset: Dataset = field(compare=False)
-    options: TuneOptions
+    options: CompareOptions
     models: tuple[str, ...]
     token: uuid.UUID = field(default_factory=uuid.uuid4)
 
     @property
     def redraws(self) -> bool:
+        """Whether each seed draws its own split and folds."""
         return len(self.models) > 1
 
-    def __call__(self, run: Run, study: Study, storage: BaseStorage) -> dict[str, float | None]:
-        problem, search = _prepared(
+    def __call__(self, run: ComparisonRun, study: Study, storage: BaseStorage) -> Scores:
+        data, objective = _prepared(
             self, run.model, run.seed if self.redraws else self.options.seed
         )
-        variant = None if run.entrant.variant == NO_VARIANT else run.entrant.variant
-        samplers = SamplerSource(run.entrant.name, variant, search.n_trials, run.seed)
-        replace(search, samplers=samplers).run(study, storage)
-        if not len(problem.test):
+        tuner = Tuner(
+            objective,
+            sampler=run.sampler,
+            variant=run.variant,
+            n_trials=self.options.trials,
+            seed=run.seed,
+            n_jobs=1,
+        )
+        model = table_model(data, tuner.tune(study, storage, calibrates=False))
+        if not len(data.test):
             return {}
-        with search.on_threads():
-            model = table_model(problem, Fitted.of(search.objective, study.best_trial), None)
-            predicted = held_out_results(problem, model)["prediction"].to_numpy()
-        return metrics_of(problem.y[problem.test], predicted)
+        with reproducible_threads():
+            results = model.results(data.dataset.values, data.test_origins)
+        return score_predictions(data.y[data.test], results["prediction"].to_numpy())
 
 
 @lru_cache(maxsize=1)
-def _prepared(work: _Tune, model: str, seed: int) -> tuple[Problem, Search]:
-    problem = problem_for(work.dataset, seed, work.models)
-    return problem, search_for(problem, replace(work.options, model=model, seed=seed))
+def _prepared(job: _TuningJob, model: str, seed: int) -> tuple[SplitData, Objective]:
+    data = split_dataset(job.dataset, seed, job.models)
+    return data, objective_for(data, model, job.options, seed)

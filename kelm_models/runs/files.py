@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 STUDY = "study.db"
 MODEL = "model.skops"
@@ -14,12 +14,8 @@ REPORT = "report.html"
 RUN_FILES = (STUDY, MODEL, METRICS, TEST_PREDICTIONS, REPORT)
 
 
-def check_format(version: int, source: Path) -> None:
-    if version > FORMAT_VERSION:
-        raise ValueError(f"{source} was written by a newer optuna-swarm. Upgrade to open it.")
-
-
 def check_not_overwritten(inputs: Iterable[object], outputs: Iterable[Path]) -> None:
+    """Refuse outputs that are also inputs. Inputs that are not paths are ignored."""
     present = [path for path in outputs if path.exists()]
     for source in (Path(given) for given in inputs if isinstance(given, str | os.PathLike)):
         if source.exists() and any(map(source.samefile, present)):

@@ -1,81 +1,123 @@
-"""Opening a run folder's study, and refusing a folder that holds something else."""
+"""Opening a run folder and its study, and refusing a folder that holds something else."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import optuna
 from filelock import FileLock
+from optuna.storages import BaseStorage
 
 from kelm_models.runs import files
-from optuna_swarm import BatchedSQLiteStorage
-from optuna_swarm.claims import claim, differences
+from optuna_swarm import BatchedSQLiteStorage, open_storage
+from optuna_swarm.reporting.files import replace_files
+from optuna_swarm.reporting.folders import changed_settings, check_same_settings, check_unused
 
 _STUDY_NAME = "kelm"
+_SETTINGS_KEY = "run"
 
 
-@contextmanager
-def own_study(
-    out: Path, settings: dict[str, Any]
-) -> Iterator[tuple[optuna.Study, BatchedSQLiteStorage]]:
-    """The study in the folder itself. Its lock keeps a second run out until the block ends."""
-    if not (out / files.STUDY).exists():
-        _check_unused(out, f"no {files.STUDY} to resume")
-    out.mkdir(parents=True, exist_ok=True)
-    with BatchedSQLiteStorage(out / files.STUDY) as storage:
-        if {study.study_name for study in storage.get_all_studies()} - {_STUDY_NAME}:
-            raise ValueError(f"{out / files.STUDY} holds another study. Choose another --out.")
-        study = optuna.create_study(storage=storage, study_name=_STUDY_NAME, load_if_exists=True)
-        if study.user_attrs and not study.get_trials(deepcopy=False):
-            # A run that failed before its first trial has no claim to the folder.
-            optuna.delete_study(study_name=_STUDY_NAME, storage=storage)
-            study = optuna.create_study(storage=storage, study_name=_STUDY_NAME)
-        _check_same(claim(study, "run", settings), settings, out)
-        storage.flush()  # so that the study can be opened even if no later write succeeds
-        yield study, storage
+class RunFolder(ExitStack):
+    """A run folder. Whatever it opens or locks stays so until its ``with`` block ends.
 
+    Args:
+        path: The folder, which need not exist yet.
+        url: A storage that several workers share. By default the study is in the folder, and
+            holding it open keeps a second run out.
 
-@contextmanager
-def shared_folder(out: Path, settings: dict[str, Any]) -> Iterator[None]:
-    """A turn at a folder that the workers of a study in another storage may all write to."""
-    metrics = out / files.METRICS
-    if out.is_file() or (out / files.STUDY).exists():
-        _check_unused(out, "--storage keeps the study elsewhere")
-    out.mkdir(parents=True, exist_ok=True)
-    with FileLock(out / f"{files.STUDY}.lock"):
-        if metrics.exists():
-            stored = json.loads(metrics.read_bytes())
-            _check_same(stored.get("settings", {}), settings, out)
-        yield
+    Attributes:
+        storage: The study's storage, once it is open.
+    """
 
+    storage: BaseStorage
 
-def _check_unused(out: Path, trouble: str) -> None:
-    if out.is_file():
-        raise ValueError(f"--out must be a folder, and {out} is a file.")
-    if present := [name for name in files.RUN_FILES if (out / name).exists()]:
-        raise ValueError(
-            f"{out} has {', '.join(present)}, but {trouble}. "
-            "Choose another --out, so that nothing is overwritten."
-        )
+    def __init__(self, path: Path, url: str | None) -> None:
+        super().__init__()
+        self._path, self._url = path, url
+        self._study: optuna.Study | None = None
+        self._settings: dict[str, Any] = {}
 
+    def stored_settings(self) -> Mapping[str, Any]:
+        """The settings of the run that the folder holds. They are empty if it holds none."""
+        if self._url is None and (self._path / files.STUDY).exists():
+            study = self._own_study()
+            # A run that failed before its first trial leaves the folder free for another.
+            if study.get_trials(deepcopy=False):
+                return study.user_attrs.get(_SETTINGS_KEY, {})
+        metrics = self._path / files.METRICS
+        try:
+            return dict(json.loads(metrics.read_bytes())["settings"])
+        except (OSError, ValueError, LookupError, TypeError):  # it is absent, or not ours
+            return {}
 
-def _check_same(stored: Mapping[str, Any], settings: dict[str, Any], out: Path) -> None:
-    files.check_format(stored.get("format_version", 0), out)
-    changed = [name for name in differences(stored, settings) if name != "format_version"]
-    if {"target", "features", "split", "lags", "horizon"} & set(changed):
-        changed = [name for name in changed if name not in ("data", "test rows")]
-    if changed:
-        details = "; ".join(
-            "the data has changed"
-            if name == "data"
-            else f"{name}: {stored.get(name)} then, {settings.get(name)} now"
-            for name in changed
-        )
-        raise ValueError(
-            f"{out} holds a run with other settings ({details}). "
-            "Repeat the earlier command to resume it, or choose another --out."
-        )
+    def open_study(
+        self, settings: dict[str, Any], open_shared: Callable[[BaseStorage], optuna.Study]
+    ) -> optuna.Study:
+        """Claim the folder for a run with these settings, and open its study."""
+        self._settings = settings
+        if self._url is not None:
+            self.storage = self.enter_context(open_storage(self._url, shared=True))
+            if self._path.is_file() or (self._path / files.STUDY).exists():
+                check_unused(self._path, files.RUN_FILES, "--storage keeps the study elsewhere")
+            self._path.mkdir(parents=True, exist_ok=True)
+            with self._lock():
+                self._check_settings()
+                return open_shared(self.storage)
+        if not (self._path / files.STUDY).exists():
+            check_unused(self._path, files.RUN_FILES, f"no {files.STUDY} to resume")
+        self._path.mkdir(parents=True, exist_ok=True)
+        study = self._own_study()
+        self._check_settings()
+        if not study.get_trials(deepcopy=False):
+            if study.user_attrs:
+                optuna.delete_study(study_name=_STUDY_NAME, storage=self.storage)
+                study = self._study = optuna.create_study(
+                    storage=self.storage, study_name=_STUDY_NAME
+                )
+            study.set_user_attr(_SETTINGS_KEY, settings)
+        self._flush()  # so that the study can be opened even if no later write succeeds
+        return study
+
+    def lock(self) -> None:
+        """Keep other workers from writing the folder's files until the block ends."""
+        if self._url is not None:
+            self.enter_context(self._lock())
+            self._check_settings()
+
+    def write(self, contents: Mapping[str, bytes]) -> None:
+        """Replace the folder's files, by name."""
+        self._flush()  # the files must never be ahead of the study
+        replace_files({self._path / name: content for name, content in contents.items()})
+
+    def _own_study(self) -> optuna.Study:
+        if self._study is None:
+            path = self._path / files.STUDY
+            self.storage = self.enter_context(BatchedSQLiteStorage(path))
+            if {study.study_name for study in self.storage.get_all_studies()} - {_STUDY_NAME}:
+                raise ValueError(f"{path} holds another study. Choose another --out.")
+            self._study = optuna.create_study(
+                storage=self.storage, study_name=_STUDY_NAME, load_if_exists=True
+            )
+        return self._study
+
+    def _lock(self) -> FileLock:
+        return FileLock(self._path / f"{files.STUDY}.lock")
+
+    def _flush(self) -> None:
+        if isinstance(self.storage, BatchedSQLiteStorage):
+            self.storage.flush()
+
+    def _check_settings(self) -> None:
+        if not (stored := self.stored_settings()):
+            results = [name for name in files.RUN_FILES if name != files.STUDY]
+            check_unused(self._path, results, "no run to resume")
+            return
+        changed = set(changed_settings(stored, self._settings))
+        # Other columns or another split change the data's hash too, which would only confuse.
+        explains_data = changed & {"target", "features", "split", "lags", "horizon"}
+        ignore = ("data", "test rows") if explains_data else ()
+        check_same_settings(stored, self._settings, self._path, kind="run", ignore=ignore)

@@ -1,53 +1,45 @@
-"""A fitted model as plain arrays and JSON, which outlast scikit-learn's versions."""
+"""The model file: a zip archive of JSON and arrays, which outlasts scikit-learn's versions.
+
+It follows the layout of skops, so that skops can inspect it. Since it holds only JSON values and
+arrays of numbers, it is read and written here without loading skops or scikit-learn.
+"""
 
 from __future__ import annotations
 
+import io
+import itertools
 import json
-import os
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
 import numpy as np
-import skops.io
 
-from kelm_models.data.columns import Column
-from kelm_models.data.encoders import AsNumber, Calendar, OneHot
-from kelm_models.data.preparation import Preparation, Timeline
-from kelm_models.data.series import Forecast
-from kelm_models.data.text import TermWeights
-from kelm_models.estimators.cbr import CaseBase
-from kelm_models.estimators.cells import Cells
-from kelm_models.estimators.elm import Network
-from kelm_models.estimators.kelm import KELMRegressor
-from kelm_models.estimators.kernels import HybridKernel
-from kelm_models.estimators.nystroem import CellwiseExpansion
-from kelm_models.estimators.predictors import Average, Chain, Expansion, Layer, Scaling
-from kelm_models.estimators.samples import Sample
-from kelm_models.estimators.svm import Vote
-from kelm_models.estimators.tasks import Task
-from kelm_models.estimators.uncertainty import Calibration, Margins
-from kelm_models.estimators.weighted.kernel import Embedding, WeightedKernel
-from kelm_models.estimators.weighted.transforms import Curves, Root
+from kelm_models.features.encoders import AsNumber
+from kelm_models.features.preprocessor import Preprocessor
+from kelm_models.io.columns import Column
+from kelm_models.io.timeline import Timeline
+from kelm_models.linalg.kernels import KernelExpansion
+from kelm_models.options import PathLike
+from kelm_models.predictors.layers import Chain, Scaling
+from kelm_models.predictors.tasks import Task
 from kelm_models.records import from_record, to_record
-from kelm_models.runs.files import FORMAT_VERSION, MODEL, check_format
+from kelm_models.runs.files import FORMAT_VERSION, MODEL
 from kelm_models.runs.table_model import TableModel
+from optuna_swarm.reporting.folders import check_format
 
-_STORED_CLASSES = (
-    *(TableModel, Task, Calibration, Margins),
-    *(Preparation, Timeline, Forecast, Column, AsNumber, Calendar, OneHot, TermWeights),
-    *(Average, Chain, Layer, Scaling, Network, CaseBase, Sample, Vote),
-    *(Expansion, CellwiseExpansion, Cells, HybridKernel, WeightedKernel, Embedding, Curves, Root),
-)
+_SCHEMA = "schema.json"
+_SKOPS_LAYOUT = {"protocol": 2, "_skops_version": "0.13.0"}
 
 
 def model_bytes(model: TableModel) -> bytes:
+    """The content of a model file."""
     arrays: list[Any] = []
     description = json.dumps(to_record(model, arrays))
-    stored = {"format_version": FORMAT_VERSION, "description": description, "arrays": arrays}
-    return skops.io.dumps(stored)
+    return _pack({"format_version": FORMAT_VERSION, "description": description, "arrays": arrays})
 
 
-def load_model(run: str | os.PathLike[str]) -> TableModel:
+def read_model(run: PathLike) -> TableModel:
     """The model of a run folder, or of a model file. No code from the file is run."""
     path = Path(run) / MODEL if Path(run).is_dir() else Path(run)
     if not path.is_file():
@@ -55,17 +47,17 @@ def load_model(run: str | os.PathLike[str]) -> TableModel:
     unreadable = ValueError(f"{path} is damaged, or is not a model from 'kelm tune'.")
     content = path.read_bytes()
     try:
-        stored = skops.io.loads(content)
+        stored = _unpack(content)
         version = int(stored["format_version"])
-    except Exception as error:  # a foreign file can fail anywhere in zipfile, json or skops
+    except Exception as error:  # a foreign file can fail anywhere in zipfile, json or NumPy
         raise unreadable from error
-    check_format(version, path)
+    check_format(version, FORMAT_VERSION, path)
     try:
         description = json.loads(stored["description"])
         model = (
             _from_format_1(description, stored)
             if version == 1
-            else from_record(description, _STORED_CLASSES, stored["arrays"])
+            else from_record(description, stored["arrays"])
         )
     except (LookupError, TypeError, AttributeError, ValueError) as error:
         raise unreadable from error
@@ -74,21 +66,57 @@ def load_model(run: str | os.PathLike[str]) -> TableModel:
     return model
 
 
+def _pack(stored: dict[str, Any]) -> bytes:
+    content, ids = io.BytesIO(), itertools.count(1)
+
+    def node(kind: type, loader: str, **rest: Any) -> dict[str, Any]:
+        names = {"__class__": kind.__name__, "__module__": kind.__module__}
+        return names | {"__loader__": loader, "__id__": next(ids), **rest}
+
+    def packed(value: Any) -> dict[str, Any]:
+        if isinstance(value, np.ndarray):
+            name = f"{next(ids)}.npy"
+            with archive.open(name, "w", force_zip64=True) as member:
+                np.save(member, value, allow_pickle=False)
+            return node(np.ndarray, "NdArrayNode", type="numpy", file=name)
+        if isinstance(value, list):
+            return node(list, "ListNode", content=list(map(packed, value)))
+        return node(str, "JsonNode", content=json.dumps(value), is_json=True)
+
+    with ZipFile(content, "w") as archive:
+        key_types = node(list, "ListNode", content=[node(str, "TypeNode") for _ in stored])
+        parts = {key: packed(value) for key, value in stored.items()}
+        schema = node(dict, "DictNode", content=parts, key_types=key_types) | _SKOPS_LAYOUT
+        with archive.open(_SCHEMA, "w") as member:
+            member.write(json.dumps(schema).encode())
+    return content.getvalue()
+
+
+def _unpack(content: bytes) -> dict[str, Any]:
+    def unpacked(node: dict[str, Any]) -> Any:
+        if "file" in node:
+            with archive.open(node["file"]) as member:
+                return np.lib.format.read_array(member, allow_pickle=False)
+        if isinstance(node["content"], list):
+            return list(map(unpacked, node["content"]))
+        return json.loads(node["content"])
+
+    with ZipFile(io.BytesIO(content)) as archive:
+        parts = json.loads(archive.read(_SCHEMA))["content"]
+        return {key: unpacked(node) for key, node in parts.items()}
+
+
 def _from_format_1(description: dict[str, Any], stored: dict[str, Any]) -> TableModel:
-    """One KELM on standardised numbers, without intervals."""
+    """Format 1 holds one KELM on standardised numbers, without intervals."""
+    from kelm_models.estimators.kelm import KELMRegressor
+
     columns = [Column(name, "number") for name in description["features"]]
-    every = np.arange(len(columns))
-    preparation = Preparation(
-        columns,
-        [AsNumber()] * len(columns),
-        Timeline([]),
-        None,
-        None,
-        every,
-        every,
-        stored["offset"],
+    encoders, every = [AsNumber()] * len(columns), np.arange(len(columns))
+    preprocessor = Preprocessor(
+        columns, [*encoders], Timeline([]), None, None, every, every, stored["offset"]
     )
     kernel = KELMRegressor(**description["params"]).make_kernel(len(columns))
-    expansion = Expansion(kernel, stored["rows"], stored["dual_coef"][:, None], stored["intercept"])
+    coefficients = stored["dual_coef"][:, None]
+    expansion = KernelExpansion(kernel, stored["rows"], coefficients, stored["intercept"])
     predictor = Chain([Scaling(stored["offset"], stored["spread"]), expansion])
-    return TableModel(description["target"], preparation, predictor, Task(None), None)
+    return TableModel(description["target"], preprocessor, predictor, Task(None), None)

@@ -1,72 +1,185 @@
-"""From a table to a run folder: the study, the model and its test results."""
+"""``kelm tune``: from a table to a run folder with the study, the model and its test results."""
 
 from __future__ import annotations
 
-import os
+import json
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import optuna
+import pandas as pd
 
-from kelm_models.data.dataset import Dataset
-from kelm_models.data.problem import Problem
-from kelm_models.data.reading import Source
-from kelm_models.options import DataOptions, TuneOptions
+from kelm_models.features.split_data import SplitData
+from kelm_models.io.reading import Source
+from kelm_models.io.writing import with_results
+from kelm_models.linalg.threads import reproducible_threads
+from kelm_models.metrics import score_predictions
+from kelm_models.options import DataOptions, PathLike, TuneOptions, takes_options
+from kelm_models.report.baselines import baseline_cases, baseline_metrics
+from kelm_models.report.page import report
+from kelm_models.report.reading import column_roles, notes, reading_summary, split_in_words
 from kelm_models.runs import files
-from kelm_models.runs.command_lines import command_line
-from kelm_models.runs.folder import own_study, shared_folder
-from kelm_models.runs.results import Run
-from kelm_models.runs.setup import problem_for, search_for, settings_of
-from kelm_models.tuning.tuner import Search
-from optuna_swarm.storage.opening import shared_storage
-from optuna_swarm.visualization import DashboardPlot
+from kelm_models.runs.folder import RunFolder
+from kelm_models.runs.model_file import model_bytes
+from kelm_models.runs.settings import (
+    METRICS_OF_LEVELS,
+    command_line,
+    objective_for,
+    read_dataset,
+    settings_of,
+    split_dataset,
+    table_model,
+)
+from kelm_models.tuning.objective import Objective
+from kelm_models.tuning.tuner import Tuner, TuningResult, final_step, n_complete
+from optuna_swarm import DashboardPlot
+from optuna_swarm.reporting.tables import shown
 
 
+@takes_options(DataOptions, TuneOptions)
 def tune_table(
     data: Source,
     *,
     target: str,
-    out: str | os.PathLike[str],
+    out: PathLike,
     storage: str | None = None,
-    on_read: Callable[[Problem], None] | None = None,
-    progress: Callable[[Search, optuna.Study], None] | None = None,
+    log: Callable[[str], None] | None = None,
+    progress: Callable[[int, int, str], None] | None = None,
     **options: Any,
 ) -> dict[str, Any]:
-    """``kelm tune``: start or resume the run in ``out``, and return its ``metrics.json``.
+    """Tune a model on a table, as ``kelm tune`` does. The same call resumes a stopped run.
 
-    ``data`` is a file's path or a DataFrame, and ``options`` are the command's flags, such as
-    ``drop=["batch"]`` or ``test_size=0.3``.
+    Args:
+        data: A file's path or a DataFrame.
+        target: The column to predict, or ``"last"``.
+        out: The run folder.
+        storage: A database URL or a ``.log`` journal, for several workers.
+        log: Called with each line of the account of what was read; ``print`` shows them.
+        progress: Called after each batch with the trials done, their total, and the best score
+            in words.
+
+    Returns:
+        The content of the run's ``metrics.json``.
+
+    Raises:
+        ValueError: If the table cannot be read in one way only, or ``out`` holds another run.
+
+    Example:
+        >>> import sklearn.datasets, tempfile
+        >>> wine = sklearn.datasets.load_wine(as_frame=True).frame
+        >>> with tempfile.TemporaryDirectory() as run:
+        ...     metrics = tune_table(wine, target="target", out=run, model="kelm", trials=16)
+        >>> metrics["task"], metrics["rows"]
+        ('classification', {'train': 142, 'test': 36})
     """
     out, reading, tuning = Path(out), DataOptions.taken_from(options), TuneOptions(**options)
     files.check_not_overwritten([data, reading.test_data], (out / n for n in files.RUN_FILES))
-    dataset = Dataset.read(data, str(target), reading, tuning.metric)
-    problem = problem_for(dataset, tuning.seed, [tuning.model])
-    if on_read:
-        on_read(problem)
-    search = search_for(problem, tuning)  # refuses bad settings before the folder is touched
-    settings = {"format_version": files.FORMAT_VERSION} | settings_of(problem, tuning)
-    settings |= {"model": tuning.model.lower(), "sampler": search.samplers.name}
-    settings |= {"variant": search.samplers.variant}
-    command = command_line("tune", data, dataset.target.name, out, reading, tuning)
-    run = Run(problem, search, tuning, settings, command)
-    plot = DashboardPlot(value_name=search.objective.metric.loss_label)
+    say = log or (lambda line: None)
+    with RunFolder(out, storage) as folder:
+        # A stored run goes on with the columns it has, though a new one might leave some out.
+        keep = folder.stored_settings().get("features", ())
+        dataset = read_dataset(data, target, reading, tuning.metric, keep)
+        split = split_dataset(dataset, tuning.seed, [tuning.model], keep)
+        for line in reading_summary(split) if log else ():
+            say(line)
+        # Bad settings are refused here, before the folder is written to.
+        objective = objective_for(split, tuning.model, tuning, tuning.seed)
+        tuner = Tuner(
+            objective,
+            sampler=tuning.sampler,
+            variant=tuning.variant,
+            n_trials=tuning.trials,
+            seed=tuning.seed,
+            n_jobs=tuning.jobs,
+            patience=tuning.patience,
+            timeout=tuning.timeout,
+        )
+        settings = {"format_version": files.FORMAT_VERSION} | settings_of(split, tuning)
+        settings |= {"model": tuning.model.lower(), "sampler": tuner.sampler_name}
+        settings |= {"variant": tuner.variant}
+        study = folder.open_study(settings, tuner.open_study)
+        if done := n_complete(study):
+            say(f"Resuming after {done:,} trials.")
+        plot = DashboardPlot(value_name=objective.metric.loss_label)
 
-    def after_batch(study: optuna.Study) -> None:
-        plot(study)
-        if progress:
-            progress(search, study)
+        def after_batch(study: optuna.Study) -> None:
+            plot(study)
+            if progress:
+                done, metric = n_complete(study), objective.metric
+                best = shown(metric.flipped(study.best_value) if done else None)
+                progress(done, max(tuner.n_trials, done), f"trials  best CV {metric.label} {best}")
 
-    if storage is None:
-        with own_study(out, settings) as (study, own_storage):
-            search.run(study, own_storage, after_batch)
-            plot.update(study)
-            return run.write(out, study, own_storage.flush)
-    shared = shared_storage(storage)
-    with shared_folder(out, settings):
-        study = search.open_study(shared)
-    search.run(study, shared, after_batch)
-    plot.update(study)
-    # The best trial is read inside the turn, so the last worker to write has seen the most.
-    with shared_folder(out, settings):
-        return run.write(out, study)
+        # The best trial is read under the lock, so the last worker to write has seen the most.
+        best = tuner.tune(study, folder.storage, progress=after_batch, before_fit=folder.lock)
+        plot.update(study)
+        with reproducible_threads(tuner.n_threads):
+            metrics = _search_metrics(split, objective, study, best) | {"settings": settings}
+            contents, results = {}, None
+            if len(split.test):
+                results = table_model(split, best).results(dataset.values, split.test_origins)
+                metrics |= _test_metrics(split, results, study, best.trial.number, tuning.seed)
+                columns = results.to_dict("list")
+                contents[files.TEST_PREDICTIONS] = with_results(split.test_table(), columns)
+                if tuning.refit_all:
+                    every = split.to_learn(np.arange(len(split.y)))
+                    estimator, predictor = objective.fit(best.trial.params, every)
+                    best = replace(best, estimator=estimator, predictor=predictor)
+                    metrics["refitted_on_all"] = True
+        metrics["approximate"] = final_step(best.estimator).is_approximate_
+        command = command_line("tune", data, dataset.target.name, out, reading, tuning)
+        contents[files.MODEL] = model_bytes(table_model(split, best))
+        contents[files.METRICS] = json.dumps(metrics, indent=2, allow_nan=False).encode()
+        contents[files.REPORT] = report(split, metrics, results, study, command)
+        folder.write(contents)
+    return metrics
+
+
+def _search_metrics(
+    data: SplitData, objective: Objective, study: optuna.Study, best: TuningResult
+) -> dict[str, Any]:
+    """``metrics.json`` as it is for a run without test rows."""
+    model, params = final_step(best.estimator), best.trial.params
+    weights = getattr(model, "feature_weights_", None)
+    undefined = () if data.levels is None else METRICS_OF_LEVELS
+    return {
+        "format_version": files.FORMAT_VERSION,
+        "task": "classification" if data.dataset.classifies else "regression",
+        "rows": {"train": len(data.train), "test": len(data.test)},
+        "search_rows": len(objective.rows),
+        "features": data.feature_columns(),
+        "columns": column_roles(data),
+        "split": split_in_words(data),
+        "notes": notes(data),
+        "trials": n_complete(study),
+        "best_params": params,
+        "feature_weights": None if weights is None else data.preprocessor.by_column(weights),
+        "approximate": model.is_approximate_,
+        "refitted_on_all": False,
+        "metric": objective.metric.name,
+        "cv": {k: v for k, v in objective.scores(params).items() if k not in undefined},
+        "test": {},
+        "baselines": {},
+        "test_scorings": 0,
+    }
+
+
+def _test_metrics(
+    data: SplitData, results: pd.DataFrame, study: optuna.Study, trial: int, seed: int
+) -> dict[str, Any]:
+    """Score the test rows, and note in the study that this trial's model has seen them."""
+    tested = sorted({*study.user_attrs.get("tested_trials", []), trial})
+    study.set_user_attr("tested_trials", tested)
+    actual = data.y[data.test]
+    found = {
+        "test": score_predictions(actual, results["prediction"].to_numpy()),
+        "baselines": baseline_metrics(data, seed),
+        "baseline_rows": len(baseline_cases(data, seed)),
+        "test_scorings": len(tested),
+    }
+    if "lower_90" in results:
+        is_covered = (results["lower_90"] <= actual) & (actual <= results["upper_90"])
+        found["interval_coverage"] = float(is_covered.mean())
+    return found

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -15,137 +16,206 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils.validation import check_X_y
 
-from kelm_models.arrays import Array, Labels
-from kelm_models.estimators.checks import require, require_count
+from kelm_models.arrays import Array, Labels, Matrix
+from kelm_models.checks import require, require_count
+from kelm_models.estimators.base import row_weights, task_of
 from kelm_models.estimators.kelm import SOLVER_SETTINGS, KernelModel
-from kelm_models.estimators.samples import Sample
-from kelm_models.estimators.scores import METRICS, Metric, metric_named
-from kelm_models.estimators.tasks import Task, looks_like_classes
+from kelm_models.features.folds import MAX_SEARCH_ROWS, Folds
+from kelm_models.linalg.samples import Sample, row_labels
+from kelm_models.linalg.threads import reproducible_threads
+from kelm_models.metrics import METRICS, Metric, metric_named
 from kelm_models.options import SEARCH_ROWS
-from kelm_models.tuning.fingerprints import digest
-from kelm_models.tuning.folds import MAX_SEARCH_ROWS, Folds
-from kelm_models.tuning.recipes import recipe_for
-from kelm_models.tuning.recipes.base import Material
-from optuna_swarm.claims import claim, differences
+from kelm_models.predictors.layers import Predictor
+from kelm_models.predictors.tasks import Task, looks_like_classes
+from kelm_models.predictors.uncertainty import Calibration, ConformalInterval, Uncertainty
+from kelm_models.tuning.recipes import RECIPES, accepts_sparse, recipe_for
+from kelm_models.tuning.recipes.base import Recipe
+from optuna_swarm import setdefault_attr
+from optuna_swarm.reporting.folders import changed_settings
 
 MetricLike: TypeAlias = str | Callable[[Labels, Labels], float] | None
 
 
 class Objective:
-    """The mean loss over folds; lower is better. A setting that is ill-conditioned scores ``inf``.
+    """A model's mean loss over folds, as a function for ``study.optimize``. Lower is better.
+
+    :func:`make_objective` builds it. Parameters that make the model ill-conditioned score ``inf``.
+
+    Args:
+        recipe: The model's search space and its way of evaluating folds.
+        folds: The folds.
+        metric: What is measured on each fold.
+        params: The user's changes to the search space.
 
     Attributes:
-        distributions: The searched parameters.
+        distributions: The searched parameters, by name.
         folds: Pairs of training and held-out rows.
+        rows: The rows that the folds cover. On a long table they are a sample.
         fingerprint: What a study must have been made with for this objective to add to it.
         n_trials: A budget that suits the model and the data.
         start: Parameters worth trying first, if any are known.
+
+    Example:
+        >>> import sklearn.datasets
+        >>> objective = make_objective("kelm", *sklearn.datasets.load_diabetes(return_X_y=True))
+        >>> round(objective.evaluate({"C": 1, "gamma": 0.03}))
+        54
     """
 
     def __init__(
-        self,
-        model: str | BaseEstimator,
-        task: Task,
-        sample: Sample,
-        folds: Folds,
-        metric: Metric,
-        params: Mapping[str, Any],
-        seed: int,
+        self, recipe: Recipe, folds: Folds, metric: Metric, params: Mapping[str, Any]
     ) -> None:
-        self.task, self.sample, self.metric = task, sample, metric
-        self.folds, self.rehearsal = folds.pairs, folds.rehearsal
-        self.rows = folds.used_rows()
+        self.recipe, self.task, self.metric = recipe, recipe.task, metric
+        self.sample = sample = recipe.training
+        self.folds, self.rows = folds.pairs, folds.rows
+        self.calibration_fold = folds.calibration_fold
         self._held_out = [Sample(None, sample.targets[v], sample.weights[v]) for _, v in self.folds]
-        # Tells two losses of the same name apart, such as two lambdas.
+        # The loss of made-up predictions tells apart two losses of one name, such as two lambdas.
         probe = sum(self._loss(part, 1.5 * np.roll(part.targets, 1, 0)) for part in self._held_out)
         if math.isnan(probe):
             raise ValueError(f"The metric {metric.name} is not defined on these targets.")
-        place = np.cumsum(np.isin(np.arange(len(sample)), self.rows)) - 1
-        own_folds = [(place[train], place[held_out]) for train, held_out in self.folds]
-        material = Material(
-            model, task.classes is not None, sample, sample[self.rows], own_folds, seed
-        )
-        self.recipe = recipe_for(model, sparse.issparse(sample.rows))(material)
-        solves = issubclass(self.recipe.estimators[0], KernelModel)
-        self._space = self.recipe.space().changed(params, SOLVER_SETTINGS * solves)
-        if solves:  # an exact fit that cannot be is refused before the search, not after it
+        self._space = recipe.space().changed(params, SOLVER_SETTINGS * recipe.has_solver())
+        if recipe.has_solver():  # a fit that the memory cannot hold is refused before the search
             own = {name: params[name] for name in SOLVER_SETTINGS if name in params}
             KernelModel(**own).approximates(len(sample))
         self.distributions = dict(self._space.searched)
-        self.n_trials = self.recipe.n_trials if self.distributions else 1
-        self.start = {name: v for name, v in self.recipe.start().items() if name not in params}
-        y = sample.targets[:, 0] if task.is_flat and task.classes is None else sample.targets
+        self.n_trials = recipe.n_trials if self.distributions else 1
+        self.start = {name: v for name, v in recipe.start().items() if name not in params}
+        is_vector = self.task.is_flat and not self.task.classifies
+        y = sample.targets[:, 0] if is_vector else sample.targets
         weights = [sample.weights] if (sample.weights != 1).any() else []
         self.fingerprint = {
             "data": digest([sample.rows, y, *weights]),
             "folds": digest(rows for fold in self.folds for rows in fold),
             "metric": metric.name if metric in METRICS.values() else f"{metric.name} {probe:.6g}",
-            "search space": self._space.description() | self.recipe.hidden_settings(),
+            "search space": self._space.description() | recipe.hidden_settings(),
         }
-        self._joined: Study | None = None
+        self._claimed: Study | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_joined": None}
+        return vars(self) | {"_claimed": None}
 
     def __call__(self, trial: BaseTrial) -> float:
-        if isinstance(trial, Trial) and trial.study is not self._joined:
+        if isinstance(trial, Trial) and trial.study is not self._claimed:
             self.claim(trial.study)
         return self.evaluate(self.suggest(trial))
 
     def suggest(self, trial: BaseTrial) -> dict[str, Any]:
+        """Ask a trial for the searched parameters.
+
+        Args:
+            trial: The trial.
+
+        Returns:
+            The parameters by name.
+        """
         return self._space.suggest(trial)
 
     def evaluate(self, params: Mapping[str, Any]) -> float:
-        """The score of given parameters. Several threads may call this at once."""
+        """Cross-validate given parameters. Several threads may call this at once.
+
+        Args:
+            params: A value for each searched parameter.
+
+        Returns:
+            The mean loss over the folds.
+        """
         try:
-            outputs = self.recipe.held_out(self._space.settings(params))
+            outputs = self.recipe.fold_outputs(self._space.settings(params))
         except np.linalg.LinAlgError:
             return math.inf
         loss = sum(map(self._loss, self._held_out, outputs)) / len(outputs)
         return math.inf if math.isnan(loss) else loss
 
     def scores(self, params: Mapping[str, Any]) -> dict[str, float]:
-        """The mean over folds of each metric that is defined on them."""
-        folds = list(
-            zip(self._held_out, self.recipe.held_out(self._space.settings(params)), strict=True)
-        )
+        """Cross-validate given parameters by every metric of the task.
+
+        Args:
+            params: A value for each searched parameter.
+
+        Returns:
+            The mean over the folds of each metric that is defined on them.
+        """
+        outputs = self.recipe.fold_outputs(self._space.settings(params))
+        folds = list(zip(self._held_out, outputs, strict=True))
         means = {
-            name: sum(
-                metric.measure(part.targets, outputs, part.weights) for part, outputs in folds
-            )
-            / len(folds)
+            name: sum(metric.measure(v.targets, out, v.weights) for v, out in folds) / len(folds)
             for name, metric in METRICS.items()
             if metric.classifies == self.metric.classifies
         }
         return {name: mean for name, mean in means.items() if math.isfinite(mean)}
 
     def estimator(self, params: Mapping[str, Any]) -> BaseEstimator:
-        """The unfitted model that was scored for ``params``, with its preprocessing."""
+        """Build the model that given parameters stand for.
+
+        Args:
+            params: A value for each searched parameter, such as ``study.best_params``.
+
+        Returns:
+            An unfitted estimator. If the model needs scaled features, it is a ``Pipeline`` with
+            the steps ``"scale"`` and ``"model"``.
+        """
         return self.recipe.estimator(self._space.settings(params))
 
-    def out_of_fold(self, params: Mapping[str, Any]) -> tuple[Sample, Array]:
-        """Held-out rows, and outputs for them that are about as good as the final model's."""
+    def fit(
+        self, params: Mapping[str, Any], data: tuple[Matrix, Labels] | None = None
+    ) -> tuple[BaseEstimator, Predictor]:
+        """Fit :meth:`estimator`.
+
+        Args:
+            params: A value for each searched parameter.
+            data: Rows and targets. By default the objective's own, with their weights.
+
+        Returns:
+            The fitted estimator, and a function from rows to its raw outputs.
+        """
+        rows, y = data or (self.sample.rows, self.task.decode(self.sample.targets))
+        weights = np.ones(len(y)) if data else self.sample.weights
+        return self.recipe.fit(self._space.settings(params), rows, y, weights)
+
+    def uncertainty(self, params: Mapping[str, Any]) -> Uncertainty:
+        """Learn from held-out errors how far the model of given parameters can be trusted.
+
+        Args:
+            params: A value for each searched parameter.
+
+        Returns:
+            Intervals for numbers, or the calibration of probabilities for classes.
+        """
         settings = self._space.settings(params)
-        if self.rehearsal is None:
-            rows = np.concatenate([held_out for _, held_out in self.folds])
-            return self.sample[rows], np.concatenate(self.recipe.unflattered(settings))
-        train, held_out = (self.recipe.scaled(self.sample[rows]) for rows in self.rehearsal)
-        outputs = self.recipe.model(settings).solve(train)(held_out.rows)
-        return self.sample[self.rehearsal[1]], outputs
+        if self.calibration_fold is None:
+            actual = self.sample[np.concatenate([held_out for _, held_out in self.folds])]
+            outputs = np.concatenate(self.recipe.calibration_outputs(settings))
+        else:
+            train, actual = (self.sample[rows] for rows in self.calibration_fold)
+            predictor = self.recipe.solve(settings, self.recipe.scaled(train))
+            outputs = predictor(self.recipe.scaled(actual).rows)
+        if not self.task.classifies:
+            return ConformalInterval.fit(outputs, actual.targets)
+        n_distinct = row_labels(actual.rows).max() + 1
+        return Calibration.fit(outputs, actual.targets, actual.weights, n_distinct)
 
     def claim(self, study: Study) -> None:
-        """Mark a study as this objective's, or raise ``ValueError`` if it cannot be."""
+        """Mark a study as this objective's, and take over the kernels that it stores for ``auto``.
+
+        Args:
+            study: A new study, or one that was made with an equal objective.
+
+        Raises:
+            ValueError: If the study maximises, or has other data, folds, metric or search space.
+        """
         if study.directions != [StudyDirection.MINIMIZE]:
             raise ValueError(
                 "This objective is an error: create the study with direction='minimize'."
             )
-        if changed := differences(claim(study, "objective", self.fingerprint), self.fingerprint):
+        stored = setdefault_attr(study, "objective", lambda: self.fingerprint)
+        if changed := changed_settings(stored, self.fingerprint):
             raise ValueError(
                 f"Study {study.study_name!r} was made with other {' and '.join(changed)}, so "
                 "its trials do not compare with new ones. Use another study name."
             )
-        self.recipe.join(study)
-        self._joined = study
+        self.recipe.attach(study)
+        self._claimed = study
 
     def _loss(self, actual: Sample, outputs: Array) -> float:
         return self.metric.flipped(self.metric.measure(actual.targets, outputs, actual.weights))
@@ -165,12 +235,12 @@ def make_objective(
     search_rows: int = SEARCH_ROWS,
     random_state: int = 0,
 ) -> Objective:
-    """The objective for ``study.optimize``.
+    """Build a model's cross-validation error on given data, for ``study.optimize``.
 
     Args:
         model: ``"auto"``, ``"elm"``, ``"kelm"``, ``"hkelm"``, ``"dhkelm"``, ``"dhkelm-ae"``,
             ``"cbr"``, ``"svm"``, or a scikit-learn estimator whose ranges are in ``params``.
-        X: Features, of shape (rows, features). They are scaled once, on all of these rows.
+        X: Numbers without gaps, of shape (rows, features). They are scaled once, on all rows.
         y: Labels, or targets of shape (rows,) or (rows, targets).
         cv: A scikit-learn splitter, pairs of row indices, or a number of shuffled folds. Those
             keep each of ``groups`` together, or else rows with identical features.
@@ -185,6 +255,9 @@ def make_objective(
         search_rows: The folds of a longer table cover a sample of this many rows; those of a
             ``TimeSeriesSplit`` cover the latest.
         random_state: Seeds the folds, the sample and random layers.
+
+    Returns:
+        An :class:`Objective`, to be minimised.
 
     Example:
         >>> import optuna, sklearn.datasets
@@ -201,22 +274,31 @@ def make_objective(
     require(
         search_rows <= MAX_SEARCH_ROWS, "search_rows", search_rows, f"at most {MAX_SEARCH_ROWS}"
     )
+    kind = recipe_for(model, sparse.issparse(rows))
+    if sparse.issparse(rows) and not accepts_sparse(model):
+        able = ", ".join(filter(accepts_sparse, RECIPES))
+        raise ValueError(f"{model} takes no sparse input. Choose from {able}.")
     classifies = _classifies(task, metric, model, labels)
-    own_task = Task.of(labels, classifies)
-    sample = own_task.sample(rows, labels, sample_weight)
-    folds = Folds.draw(
-        cv,
-        sample,
-        labels,
-        None if groups is None else np.asarray(groups),
-        classifies=classifies,
-        search_rows=search_rows,
-        seed=random_state,
-    )
+    own_task = task_of(labels, classifies)
+    sample = Sample(rows, own_task.encode(labels), row_weights(labels, sample_weight))
+    own_groups = None if groups is None else np.asarray(groups)
+    folds = Folds.draw(cv, sample, labels, own_groups, classifies, search_rows, random_state)
     if metric is None and classifies:
-        metric = recipe_for(model, sparse.issparse(rows)).classification_metric
+        metric = kind.classification_metric
     measure = _as_metric(metric, own_task) if callable(metric) else metric_named(metric, classifies)
-    return Objective(model, own_task, sample, folds, measure, params or {}, random_state)
+    with reproducible_threads():
+        recipe = kind(model, own_task, sample, folds, random_state)
+        return Objective(recipe, folds, measure, params or {})
+
+
+def digest(arrays: Iterable[Matrix]) -> str:
+    """A short hash by which a study recognises its data. It is the same on every platform."""
+    summary = hashlib.sha256()
+    for array in arrays:
+        summary.update(f"{array.shape}".encode())
+        for part in sparse.find(array) if sparse.issparse(array) else [array]:
+            summary.update(np.ascontiguousarray(part, dtype="<f8").data)
+    return summary.hexdigest()[:16]
 
 
 def _classifies(task: str | None, metric: MetricLike, model: object, y: Labels) -> bool:
@@ -237,4 +319,4 @@ def _as_metric(loss: Callable[[Labels, Labels], float], task: Task) -> Metric:
         return float(loss(task.decode(targets), task.decode(outputs)))
 
     name = getattr(loss, "__name__", type(loss).__name__)
-    return Metric(name, name, measure, task.classes is not None)
+    return Metric(name, name, measure, task.classifies)

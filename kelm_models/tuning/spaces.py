@@ -21,11 +21,16 @@ def log_range(low: float, high: float) -> FloatDistribution:
 
 @dataclass(frozen=True)
 class SearchSpace:
+    """The distributions of the searched parameters, and the values of the fixed ones."""
+
     searched: Mapping[str, BaseDistribution]
     fixed: Mapping[str, Any] = field(default_factory=dict)
 
     def changed(self, params: Mapping[str, Any], optional: Iterable[str] = ()) -> SearchSpace:
-        """``params`` holds values to fix, ranges ``(low, high)`` and Optuna distributions."""
+        """A copy with the user's ``params``: values, ranges ``(low, high)`` or distributions.
+
+        ``optional`` names further parameters that the user may set.
+        """
         searched, fixed = dict(self.searched), dict(self.fixed)
         fixed |= {name: None for name in optional if name in params}
         known = sorted([*searched, *fixed])
@@ -43,6 +48,7 @@ class SearchSpace:
         return SearchSpace(searched, fixed)
 
     def settings(self, params: Mapping[str, Any]) -> dict[str, Any]:
+        """A trial's parameters together with the fixed ones."""
         if missing := self.searched.keys() - params.keys():
             raise ValueError(f"The parameters lack {', '.join(sorted(missing))}.")
         return {**self.fixed, **params}
@@ -67,7 +73,7 @@ def _range(name: str, ends: Any, default: Any) -> BaseDistribution:
 
 
 def _describe(distribution: BaseDistribution) -> str:
-    # Not repr(), which Optuna is free to change while stored studies must go on matching.
+    # Stored studies must go on matching this text, and Optuna is free to change its repr().
     fields = ("low", "high", "step", "log", "choices")
     return " ".join(f"{f}={getattr(distribution, f)}" for f in fields if hasattr(distribution, f))
 

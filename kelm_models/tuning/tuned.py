@@ -4,35 +4,43 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import field
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 import optuna
 import pandas as pd
-from joblib import effective_n_jobs
 from numpy.typing import ArrayLike
 from optuna.samplers import BaseSampler
+from optuna.storages import BaseStorage
+from scipy import sparse
 from sklearn.base import BaseEstimator, is_classifier
-from sklearn.utils import check_random_state, check_scalar
+from sklearn.pipeline import Pipeline
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted, check_X_y, validate_data
 
 from kelm_models.arrays import Array, Labels, Matrix
-from kelm_models.estimators.base import Classifier, Predicting, Regressor, parameters
-from kelm_models.estimators.cbr import explain
-from kelm_models.estimators.tasks import ClassWeight, Task
-from kelm_models.options import SEARCH_ROWS
-from kelm_models.tuning.fitted import Fitted, learn_uncertainty
+from kelm_models.estimators.base import Classifier, Estimator, Regressor, parameters, row_weights
+from kelm_models.estimators.preprocessing import FixedScaler, TableEncoder, table_to_encode
+from kelm_models.features.splits import ForwardSplit
+from kelm_models.linalg.threads import reproducible_threads
+from kelm_models.options import SEARCH_ROWS, PathLike
 from kelm_models.tuning.objective import MetricLike, make_objective
-from kelm_models.tuning.recipes import SPARSE_MODELS
-from kelm_models.tuning.samplers import SamplerSource
-from kelm_models.tuning.tuner import Search, own_threads
-from optuna_swarm import EarlyStopping
-from optuna_swarm.storage.opening import StorageLike, opened
-from optuna_swarm.storage.passwords import hide_passwords
+from kelm_models.tuning.recipes import RECIPES, accepts_sparse, keeps_text_sparse
+from kelm_models.tuning.tuner import Tuner, final_step
+from optuna_swarm import open_storage
+from optuna_swarm.reporting.passwords import hide_passwords
 
-# As a share of the target's standard deviation. A search makes smaller gains without end.
-_SMALLEST_GAIN = 1e-4
+
+class _URL(str):
+    """A storage's URL whose ``repr`` hides the password.
+
+    Pipelines, notebooks and ``get_params`` all show a parameter through its ``repr``.
+    """
+
+    def __repr__(self) -> str:
+        return repr(hide_passwords(str(self)))
 
 
 def _is_case_based(tuned: Tuned) -> bool:
@@ -40,7 +48,39 @@ def _is_case_based(tuned: Tuned) -> bool:
 
 
 @parameters
-class Tuned(Predicting):
+class Tuned(Estimator):
+    """What the tuned regressor and classifier share.
+
+    Args:
+        model: ``"auto"``, ``"elm"``, ``"kelm"``, ``"hkelm"``, ``"dhkelm"``, ``"dhkelm-ae"``,
+            ``"cbr"``, ``"svm"``, or a scikit-learn estimator whose ranges are in ``params``.
+        sampler: Any Optuna sampler, a key of ``optuna_swarm.SAMPLERS``, or ``"tpe"``, ``"cmaes"``
+            or ``"random"``.
+        variant: The variant of one of our samplers that is given by name.
+        n_trials: How many complete trials the study is to hold in all. By default it follows the
+            model and the data.
+        patience: Stop after this many generations without a gain.
+        timeout: Start no batch of trials after this many seconds.
+        cv: A scikit-learn splitter, pairs of row indices, or a number of folds. Those are
+            shuffled, or go forward in time if a DataFrame has a time column.
+        metric: A metric's name or a loss function, as in :func:`make_objective`.
+        params: By name, a value to fix, a range ``(low, high)`` or an Optuna distribution.
+        search_rows: A longer table is searched on this many rows, and then fitted on all.
+        storage: A file's path, a database URL or an Optuna storage. Fitting again with the same
+            data and settings resumes the stored study.
+        study_name: By default derived from the data and settings, so that clones fitted on other
+            rows never resume each other.
+        n_jobs: How many trials run at once; -1 uses all cores. Results do not depend on it.
+        random_state: Seeds the folds, random layers, and a sampler that is given by name.
+
+    Attributes:
+        study_: The Optuna study.
+        best_params_: Its best trial's parameters.
+        best_estimator_: The fitted model, which takes the same ``X``. If it needs preprocessing,
+            it is a ``Pipeline`` of ``"encode"``, ``"scale"`` or both, and then ``"model"``.
+        feature_weights_: For ``"auto"`` and ``"cbr"``, each column's share of 1; else ``None``.
+    """
+
     model: str | BaseEstimator = field(default="auto", kw_only=False)
     sampler: str | BaseSampler = "dbo"
     variant: str | None = None
@@ -51,13 +91,24 @@ class Tuned(Predicting):
     metric: MetricLike = None
     params: Mapping[str, Any] | None = None
     search_rows: int = SEARCH_ROWS
-    storage: StorageLike = None
+    storage: PathLike | BaseStorage | None = None
     study_name: str | None = None
     n_jobs: int | None = -1
     random_state: int | np.random.RandomState | None = 0
 
-    def takes_sparse(self) -> bool:
-        return self.model in SPARSE_MODELS
+    def __setattr__(self, name: str, value: Any) -> None:
+        has_password = name == "storage" and type(value) is str and hide_passwords(value) != value
+        super().__setattr__(name, _URL(value) if has_password else value)
+
+    def accepts_sparse(self) -> bool:
+        # scikit-learn reads the tags before `fit` has had the chance to refuse an unknown model.
+        is_known = isinstance(self.model, BaseEstimator) or self.model in list(RECIPES)
+        return is_known and accepts_sparse(self.model)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
 
     def fit(
         self,
@@ -68,86 +119,144 @@ class Tuned(Predicting):
         groups: ArrayLike | None = None,
         progress: Callable[[optuna.Study], None] | None = None,
     ) -> Self:
-        """``progress`` is called with the study before the first batch of trials and after each."""
-        search = self.prepare(*self._training_data(X, y), groups, sample_weight)
-        with opened(self.storage) as storage:
-            study = search.open_study(storage, self.study_name)
-            search.run(study, storage, progress)
-        best = study.best_trial
-        with search.on_threads():
-            fitted = Fitted.of(search.objective, best)
-            self.uncertainty_: Any = learn_uncertainty(search.objective, best)
-        self.study_, self.best_params_ = study, best.params
-        self._adopt(fitted)
-        return self
+        """Search the parameters, and fit the best on all rows.
 
-    def prepare(
-        self,
-        X: Matrix,
-        y: Labels,
-        groups: ArrayLike | None = None,
-        sample_weight: ArrayLike | None = None,
-    ) -> Search:
-        """Check the settings and set up the search, without touching any storage."""
-        if self.n_trials is not None:
-            check_scalar(self.n_trials, "n_trials", Integral, min_val=1)
-        if self.timeout is not None:
-            check_scalar(self.timeout, "timeout", Real, min_val=0, include_boundaries="neither")
-        if (class_weight := getattr(self, "class_weight", None)) is not None:
-            sample_weight = Task.of(y, True).sample(X, y, sample_weight, class_weight).weights
-        seed = self._seed()
-        with own_threads(1):
-            objective = make_objective(
-                self.model,
-                X,
-                y,
-                cv=self.cv,
-                groups=groups,
-                sample_weight=sample_weight,
-                task="classification" if is_classifier(self) else "regression",
-                metric=self.metric,
-                params=self.params,
-                search_rows=self.search_rows,
-                random_state=seed,
-            )
-        n_trials = self.n_trials or objective.n_trials
-        in_units = objective.metric.name in ("rmse", "mae", "max_error")
-        tolerance = _SMALLEST_GAIN * objective.sample.targets.std(axis=0).mean() ** in_units
-        return Search(
-            objective,
-            SamplerSource(self.sampler, self.variant, n_trials, seed),
-            n_trials,
-            effective_n_jobs(self.n_jobs),
-            seed,
-            None if self.patience is None else EarlyStopping(self.patience, tolerance),
-            self.timeout,
+        Args:
+            X: Numbers without gaps are used as they are. Any other DataFrame is read as ``kelm
+                tune`` reads a table, with its gaps, categories, dates and text.
+            y: A label or a number for each row. A regressor also takes (rows, targets).
+            sample_weight: A weight for each row, in the fits and in a named metric.
+            groups: A label for each row. Rows with the same label stay in one fold.
+            progress: Called with the study before the first batch of trials and after each.
+
+        Returns:
+            This estimator.
+        """
+        rows, labels, times = self._features(X, y, groups)
+        seed, class_weight = self._seed(), getattr(self, "class_weight", None)
+        objective = make_objective(
+            self.model,
+            rows,
+            labels,
+            cv=self.cv if times is None else ForwardSplit(self.cv),
+            groups=groups if times is None else times,
+            sample_weight=row_weights(labels, sample_weight, class_weight),
+            task="classification" if is_classifier(self) else "regression",
+            metric=self.metric,
+            params=self.params,
+            search_rows=self.search_rows,
+            random_state=seed,
         )
+        tuner = Tuner(
+            objective,
+            sampler=self.sampler,
+            variant=self.variant,
+            n_trials=self.n_trials,
+            seed=seed,
+            n_jobs=self.n_jobs,
+            patience=self.patience,
+            timeout=self.timeout,
+        )
+        with open_storage(self.storage) as storage:
+            study = tuner.open_study(storage, self.study_name)
+            best = tuner.tune(study, storage, progress=progress)
+        model = final_step(best.estimator)
+        self.study_, self.best_params_, self.task_ = study, best.trial.params, objective.task
+        self.best_estimator_ = self._taking_input(best.estimator)
+        self.predictor_ = best.predictor
+        self.uncertainty_: Any = best.uncertainty
+        self.is_approximate_ = getattr(model, "is_approximate_", False)
+        self.feature_weights_ = self._by_column(getattr(model, "feature_weights_", None))
+        return self
 
     @available_if(_is_case_based)
     def explain(self, X: ArrayLike) -> pd.DataFrame:
-        """See :meth:`CBRRegressor.explain`."""
-        rows = self._new_rows(X)
-        return explain(
-            self.best_estimator_.predictor_,
-            self.task_,
-            rows,
-            getattr(self, "feature_names_in_", None),
-        )
+        """List the cases behind each prediction of ``"cbr"``.
+
+        Args:
+            X: Rows with the columns that ``fit`` was given.
+
+        Returns:
+            The table that :meth:`CBRRegressor.explain` describes.
+        """
+        cases = self._new_cases(X)
+        found = final_step(self.best_estimator_).explain(cases)
+        if self._encoder is None:
+            return found
+        names = self._encoder.get_feature_names_out()
+        return found.rename(columns=dict(enumerate(names)))
 
     @available_if(_is_case_based)
     def retain(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
-        """See :meth:`CBRRegressor.retain`. The weights stay as they were tuned."""
-        rows = self._new_rows(X)
-        self._adopt(Fitted(self.best_estimator_.retain(rows, y)))
+        """Add cases to a tuned ``"cbr"``. The feature weights stay as they were tuned.
+
+        Args:
+            X: Rows with the columns that ``fit`` was given.
+            y: Their outcomes. Without it, each row joins with the outcome predicted for it.
+
+        Returns:
+            This estimator.
+        """
+        cases = self._new_cases(X)
+        model = final_step(self.best_estimator_).retain(cases, y)
+        self.predictor_, self.task_ = model.predictor_, model.task_
         return self
 
-    def _adopt(self, fitted: Fitted) -> None:
-        self.best_estimator_, self.predictor_ = fitted.estimator, fitted.predictor
-        self.task_, self.is_approximate_ = fitted.model.task_, fitted.model.is_approximate_
-        self.feature_weights_ = fitted.feature_weights
+    def _features(
+        self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None
+    ) -> tuple[Matrix, Labels, Array | None]:
+        """The features and targets, and the rows' times if the folds are to follow them."""
+        self._encoder: TableEncoder | None = None
+        if (frame := table_to_encode(X)) is None:
+            rows, labels = self._training_data(X, y)
+            self._medians = None if sparse.issparse(rows) else np.median(rows, axis=0)
+            return rows, labels, None
+        validate_data(self, X, y, skip_check_array=True)
+        with reproducible_threads():
+            self._encoder, times = TableEncoder.learn(
+                frame,
+                finds_time=isinstance(self.cv, Integral) and groups is None,
+                may_be_sparse=keeps_text_sparse(self.model),
+            )
+            features = self._encoder.transform(frame)
+        regresses = not is_classifier(self)
+        rows, labels = check_X_y(features, y, "csr", multi_output=regresses, y_numeric=regresses)
+        # A row without a time counts as the earliest, so that it is trained on and never scored.
+        return rows, labels, None if times is None else np.nan_to_num(times, nan=-np.inf)
 
-    def __repr__(self, N_CHAR_MAX: int = 700) -> str:
-        return hide_passwords(super().__repr__(N_CHAR_MAX))
+    def _new_rows(self, X: ArrayLike) -> Matrix:
+        check_is_fitted(self, "predictor_")
+        if self._encoder is not None:
+            return self._encoder.transform(X)
+        if self._medians is None or sparse.issparse(X):
+            return super()._new_rows(X)
+        rows = validate_data(self, X, reset=False, dtype=np.float64, ensure_all_finite="allow-nan")
+        return np.where(np.isnan(rows), self._medians, rows)
+
+    def _new_cases(self, X: ArrayLike) -> ArrayLike:
+        """New rows as the case-based model takes them, with column names if it has those."""
+        rows = self._new_rows(X)
+        names = getattr(final_step(self.best_estimator_), "feature_names_in_", None)
+        return rows if names is None else pd.DataFrame(rows, columns=names)
+
+    def _taking_input(self, estimator: BaseEstimator) -> BaseEstimator:
+        """The fitted estimator, made to take ``X`` in the form that ``fit`` was given it."""
+        is_scaled = isinstance(estimator, Pipeline) and isinstance(estimator[0], FixedScaler)
+        steps = estimator.steps if is_scaled else [("model", estimator)]
+        if self._encoder is not None:
+            return Pipeline([("encode", self._encoder), *steps])
+        if hasattr(self, "feature_names_in_") and self._medians is not None:
+            steps[0][1].feature_names_in_ = self.feature_names_in_
+        return estimator
+
+    def _by_column(self, weights: Array | None) -> Array | None:
+        """Weights of the encoded features, summed for each column of ``X``."""
+        if weights is None or self._encoder is None:
+            return weights
+        by_name = self._encoder.preprocessor.by_column(weights)
+        if timeline := self._encoder.preprocessor.timeline.columns:
+            by_name[timeline[0].name] = by_name.get("(calendar)", 0.0)
+        return np.array([by_name.get(str(name).strip(), 0.0) for name in self._encoder.columns_])
 
     def _seed(self) -> int:
         generator = check_random_state(self.random_state)
@@ -160,30 +269,6 @@ class Tuned(Predicting):
 class TunedRegressor(Regressor, Tuned):
     """Searches a model's parameters by cross-validation, then fits the best on all rows.
 
-    ``model``, ``cv``, ``metric``, ``params`` and ``search_rows`` are as in :func:`make_objective`.
-
-    Args:
-        sampler: Any Optuna sampler, a key of ``optuna_swarm.SAMPLERS``, or ``"tpe"``, ``"cmaes"``
-            or ``"random"``.
-        variant: For our samplers given by name; by default the sampler's own.
-        n_trials: How many complete trials the study is to hold in all. By default it follows the
-            model and the data.
-        patience: Stop after this many generations without a gain worth having.
-        timeout: Start no batch of trials after this many seconds.
-        storage: A file's path, a database URL or an Optuna storage. Fitting again with the same
-            data and settings resumes the stored study.
-        study_name: By default derived from the data and settings, so that clones fitted on other
-            rows never resume each other.
-        n_jobs: How many trials run at once; -1 uses all cores. Results do not depend on it.
-        random_state: Seeds the folds, random layers, and a sampler given by name.
-
-    Attributes:
-        study_: The Optuna study.
-        best_params_: Its best trial's parameters.
-        best_estimator_: The fitted model, with its preprocessing.
-        feature_weights_: For ``"auto"`` and ``"cbr"``, shares that sum to 1; otherwise ``None``.
-        is_approximate_: Whether the table was too large for an exact fit.
-
     Example:
         >>> import sklearn.datasets
         >>> X, y = sklearn.datasets.load_diabetes(return_X_y=True)
@@ -192,7 +277,15 @@ class TunedRegressor(Regressor, Tuned):
     """
 
     def predict_interval(self, X: ArrayLike, coverage: float = 0.9) -> tuple[Array, Array]:
-        """Lower and upper bounds that hold about this share of new rows like the training rows."""
+        """Bound each prediction, by the errors on held-out rows.
+
+        Args:
+            X: Rows with the columns that ``fit`` was given.
+            coverage: The share of new rows, if they are like the training rows, to be held.
+
+        Returns:
+            The lower and the upper bounds, each shaped like the predictions.
+        """
         outputs = self._outputs(X)
         lower, upper = self.uncertainty_.around(outputs, coverage)
         return self.task_.decode(lower), self.task_.decode(upper)
@@ -200,11 +293,24 @@ class TunedRegressor(Regressor, Tuned):
 
 @parameters
 class TunedClassifier(Classifier, Tuned):
-    """A :class:`TunedRegressor` for labels. ``class_weight`` is as in scikit-learn."""
+    """Searches a classifier's parameters by cross-validation, then fits the best on all rows.
 
-    class_weight: ClassWeight = None
+    Example:
+        >>> X = pd.DataFrame({"alloy": ["steel", "brass"] * 20, "load": [1.5, 2, None, 4] * 10})
+        >>> X["load"] += np.linspace(0, 1, 40)
+        >>> model = TunedClassifier("kelm", n_trials=8).fit(X, X["alloy"] == "steel")
+        >>> model.predict(pd.DataFrame({"alloy": ["brass"], "load": [2.5]})).tolist()
+        [False]
+    """
 
     def predict_proba(self, X: ArrayLike) -> Array:
-        """Calibrated on out-of-fold predictions."""
+        """Give each class's probability, calibrated on held-out rows.
+
+        Args:
+            X: Rows with the columns that ``fit`` was given.
+
+        Returns:
+            Probabilities of shape (rows, classes), in the order of ``classes_``.
+        """
         outputs = self._outputs(X)
         return self.uncertainty_(outputs)

@@ -1,122 +1,201 @@
-"""Running a study on all cores, with results that do not depend on how many there are."""
+"""The one path from an objective to a fitted model: run its study, then fit the best trial."""
 
 from __future__ import annotations
 
+import copy
 import hashlib
 import json
 import math
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from numbers import Integral, Real
 
-from joblib import parallel_config
+import numpy as np
+from joblib import effective_n_jobs
 from optuna import Study, Trial, create_study
+from optuna.samplers import BaseSampler
 from optuna.storages import BaseStorage
-from optuna.trial import TrialState
-from threadpoolctl import ThreadpoolController
+from optuna.trial import FrozenTrial, TrialState
+from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils import check_scalar
 
+from kelm_models.linalg.threads import reproducible_threads, thread_map
+from kelm_models.predictors.layers import Predictor
+from kelm_models.predictors.uncertainty import Uncertainty
 from kelm_models.tuning.objective import Objective
-from kelm_models.tuning.samplers import SamplerSource
-from optuna_swarm import EarlyStopping
-from optuna_swarm.storage.batched import all_or_nothing
+from optuna_swarm import (
+    SAMPLERS,
+    EarlyStopping,
+    SwarmSampler,
+    make_sampler,
+    sampler_identity,
+    seed_sampler,
+    transaction,
+)
 
-# Trials of one batch do not learn from each other, so more would cost search quality.
+# Trials of one batch do not learn from each other, so larger batches would search less well.
 BATCH_SIZE = 8
 _MEMORY_FOR_THREADS = 2**30
-# Below this, an evaluation is mostly Python, and threads only queue for the GIL.
+# A smaller evaluation is mostly Python, so threads would only queue for the GIL.
 _SMALLEST_THREADED_BYTES = 2**20
-
-
-# Finding the loaded libraries takes longer than a small fit.
-_libraries = cache(ThreadpoolController)
-
-
-@contextmanager
-def own_threads(n_threads: int) -> Iterator[None]:
-    """Our threads in place of BLAS's, whose way of splitting a sum changes its last digits."""
-    with (
-        _libraries().limit(limits=1, user_api="blas"),
-        parallel_config("threading", n_jobs=n_threads),
-    ):
-        yield
+# Early stopping ignores gains below this share of the target's standard deviation.
+_SMALLEST_GAIN = 1e-4
 
 
 @dataclass(frozen=True)
-class Search:
-    objective: Objective
-    samplers: SamplerSource
-    n_trials: int
-    n_jobs: int
-    seed: int
-    early_stopping: EarlyStopping | None
-    timeout: float | None
+class TuningResult:
+    """The best trial of a study, and its model fitted on all training rows."""
+
+    trial: FrozenTrial
+    estimator: BaseEstimator
+    predictor: Predictor
+    uncertainty: Uncertainty | None
+
+
+def final_step(estimator: BaseEstimator) -> BaseEstimator:
+    """The model itself, behind any preprocessing."""
+    return estimator[-1] if isinstance(estimator, Pipeline) else estimator
+
+
+class Tuner:
+    """Runs trials in batches on all cores, with results that do not depend on how many there are.
+
+    The arguments are those of :class:`TunedRegressor`.
+
+    Attributes:
+        sampler_name: Tells this sampler from others in a study's name.
+        variant: The sampler's variant, or ``None`` for Optuna's samplers.
+        n_threads: How many trials run at once.
+    """
+
+    def __init__(
+        self,
+        objective: Objective,
+        *,
+        sampler: str | BaseSampler,
+        variant: str | None,
+        n_trials: int | None,
+        seed: int,
+        n_jobs: int | None,
+        patience: int | None = None,
+        timeout: float | None = None,
+    ) -> None:
+        if n_trials is not None:
+            check_scalar(n_trials, "n_trials", Integral, min_val=1)
+        if timeout is not None:
+            check_scalar(timeout, "timeout", Real, min_val=0, include_boundaries="neither")
+        self.objective, self.n_trials = objective, n_trials or objective.n_trials
+        self._seed, self._timeout = seed, timeout or math.inf
+        self._is_named = not isinstance(sampler, BaseSampler)
+        if not isinstance(sampler, BaseSampler):
+            self._sampler = make_sampler(
+                sampler, variant=variant, n_trials=self.n_trials, seed=seed
+            )
+            self.sampler_name = sampler.lower()
+        elif variant:
+            raise ValueError(f"variant applies only to the sampler names {', '.join(SAMPLERS)}.")
+        else:
+            self._sampler, self.sampler_name = copy.deepcopy(sampler), sampler_identity(sampler)
+        self.variant = self._sampler.variant if isinstance(self._sampler, SwarmSampler) else None
+        in_units = objective.metric.name in ("rmse", "mae", "max_error")
+        tolerance = _SMALLEST_GAIN * objective.sample.targets.std(axis=0).mean() ** in_units
+        self._early_stopping = None if patience is None else EarlyStopping(patience, tolerance)
+        bytes_each = objective.recipe.working_bytes
+        most = _MEMORY_FOR_THREADS // bytes_each if bytes_each >= _SMALLEST_THREADED_BYTES else 1
+        self.n_threads = max(1, min(effective_n_jobs(n_jobs), BATCH_SIZE, most))
 
     def open_study(self, storage: BaseStorage, name: str | None = None) -> Study:
-        """The default name is the same only for searches that may continue one another."""
-        parts = [self.objective.fingerprint, self.samplers.name, self.samplers.variant, self.seed]
+        """Create or load the study. Searches share a default name if one can continue another."""
+        parts = [self.objective.fingerprint, self.sampler_name, self.variant, self._seed]
         identity = hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
-        model = self.objective.recipe.material.model
+        model = self.objective.recipe.given
         name = name or f"{model if isinstance(model, str) else type(model).__name__}-{identity}"
         return create_study(storage=storage, study_name=name, load_if_exists=True)
 
-    def run(
-        self, study: Study, storage: BaseStorage, progress: Callable[[Study], None] | None = None
+    def tune(
+        self,
+        study: Study,
+        storage: BaseStorage,
+        *,
+        progress: Callable[[Study], None] | None = None,
+        before_fit: Callable[[], object] | None = None,
+        calibrates: bool = True,
+    ) -> TuningResult:
+        """Bring the study up to its budget, counting other workers' trials, and fit the best one.
+
+        Args:
+            study: A new study, or one to resume.
+            storage: The study's storage.
+            progress: Called before the first batch of trials and after each.
+            before_fit: Called when the search has ended, before the best trial is read.
+            calibrates: Whether to learn intervals or probabilities too.
+        """
+        with reproducible_threads(self.n_threads):
+            self._search(study, storage, progress)
+            if before_fit:
+                before_fit()
+            best = study.best_trial
+            if best.value == math.inf:
+                raise ValueError(
+                    "Every trial was too ill-conditioned to trust. Run more trials, or search "
+                    "lower values of C or degree."
+                )
+            estimator, predictor = self.objective.fit(best.params)
+            uncertainty = self.objective.uncertainty(best.params) if calibrates else None
+        return TuningResult(best, estimator, predictor, uncertainty)
+
+    def _search(
+        self, study: Study, storage: BaseStorage, progress: Callable[[Study], None] | None
     ) -> None:
-        """Bring the study up to ``n_trials`` complete trials, counting other workers' too."""
-        deadline = time.monotonic() + (self.timeout or math.inf)
-        with self.on_threads(), ThreadPoolExecutor(self._n_threads) as pool:
-            self.objective.claim(study)
-            while True:
-                if progress:
-                    progress(study)
-                done = self.n_complete(study)
-                if done >= self.n_trials or (done and self._stops_early(study, deadline)):
-                    return
-                # After half a stored batch, the other half would see results that it should not.
-                with all_or_nothing(study, storage):
-                    if self.objective.start and not study.get_trials(deepcopy=False):
-                        study.enqueue_trial(self.objective.start)
-                    self._run_batch(study, min(BATCH_SIZE, self.n_trials - done), pool)
-
-    @staticmethod
-    def n_complete(study: Study) -> int:
-        return len(study.get_trials(deepcopy=False, states=(TrialState.COMPLETE,)))
-
-    def on_threads(self) -> AbstractContextManager[None]:
-        return own_threads(self._n_threads)
+        deadline = time.monotonic() + self._timeout
+        self.objective.claim(study)
+        is_first_batch = True
+        while True:
+            if progress:
+                progress(study)
+            done = n_complete(study)
+            if done >= self.n_trials or (done and self._stops_early(study, deadline)):
+                return
+            # A batch is stored whole or not at all. If half of it were stored, the other half
+            # would see those results on resume, and differ from an unbroken run.
+            with transaction(study, storage):
+                if self.objective.start and not study.get_trials(deepcopy=False):
+                    study.enqueue_trial(self.objective.start)
+                self._run_batch(study, min(BATCH_SIZE, self.n_trials - done), is_first_batch)
+            is_first_batch = False
 
     def _stops_early(self, study: Study, deadline: float) -> bool:
-        is_stuck = self.early_stopping is not None and self.early_stopping.is_due(study)
+        is_stuck = self._early_stopping is not None and self._early_stopping.is_due(study)
         return is_stuck or time.monotonic() > deadline
 
-    def _run_batch(self, study: Study, size: int, pool: ThreadPoolExecutor) -> None:
-        with _failing_on_error(study) as trials:
+    def _run_batch(self, study: Study, size: int, is_first: bool) -> None:
+        study.sampler = self._sampler
+        trials: list[Trial] = []
+        try:
             params = []
             for _ in range(size):
-                trials.append(study.ask() if trials else self.samplers.start_batch(study))
+                trials.append(study.ask())
+                if len(trials) == 1:
+                    self._reseed(trials[0].number, is_first)
                 params.append(self.objective.suggest(trials[-1]))
-            evaluate_all = pool.map if self._n_threads > 1 else map
-            values = evaluate_all(self.objective.evaluate, params)
+            values = thread_map(self.objective.evaluate, params)
             for trial, value in zip(trials, values, strict=True):
                 study.tell(trial, value)
+        except BaseException:
+            for trial in trials:
+                study.tell(trial, state=TrialState.FAIL, skip_if_finished=True)
+            raise
 
-    @property
-    def _n_threads(self) -> int:
-        bytes_each = self.objective.recipe.working_bytes
-        if bytes_each < _SMALLEST_THREADED_BYTES:
-            return 1
-        return max(1, min(self.n_jobs, BATCH_SIZE, _MEMORY_FOR_THREADS // bytes_each))
+    def _reseed(self, number: int, is_first_batch: bool) -> None:
+        """Keep Optuna's samplers from repeating points on resume, or between workers."""
+        if self._is_named:  # no other worker has the number of this batch's first trial
+            (seed,) = np.random.SeedSequence([self._seed, number]).generate_state(1)
+            seed_sampler(self._sampler, int(seed))
+        elif is_first_batch and number:  # a user's sampler keeps its own seed in a new study
+            self._sampler.reseed_rng()
 
 
-@contextmanager
-def _failing_on_error(study: Study) -> Iterator[list[Trial]]:
-    trials: list[Trial] = []
-    try:
-        yield trials
-    except BaseException:
-        for trial in trials:
-            study.tell(trial, state=TrialState.FAIL, skip_if_finished=True)
-        raise
+def n_complete(study: Study) -> int:
+    return len(study.get_trials(deepcopy=False, states=(TrialState.COMPLETE,)))

@@ -12,7 +12,7 @@ from sklearn.metrics import accuracy_score, f1_score
 from sklearn.preprocessing import StandardScaler
 
 from kelm_models import load_model, predict_table, tune_table
-from kelm_models.data.text import TermWeights, terms
+from kelm_models.features.text import TermWeights, terms
 from kelm_models.tuning.recipes import RECIPES
 from tests.cli.processes import metrics
 
@@ -151,7 +151,7 @@ def test_the_correlation_filter_and_principal_components(kelm, table):
     assert_allclose(load_model("run").predict(rows), load_model("run").predict("data.csv"))
     expected = PCA(2).fit_transform(StandardScaler().fit_transform(rows))
     assert_allclose(
-        np.abs(load_model("run").preparation.components(rows)), np.abs(expected), atol=1e-8
+        np.abs(load_model("run").stored.preprocessor.components(rows)), np.abs(expected), atol=1e-8
     )
 
 

@@ -45,6 +45,7 @@ def test_a_run_of_a_comparison_is_a_run_of_tune(kelm, table, open_offline):
 
 
 @posix_only
+@pytest.mark.slow
 def test_a_killed_comparison_resumes_to_the_same_results(kelm, table):
     line = f"{COMPARE} --samplers ngo tpe --seeds 6"
     with running(f"{line} --out broken --jobs 2") as process:
@@ -58,4 +59,6 @@ def test_a_killed_comparison_resumes_to_the_same_results(kelm, table):
     kelm(f"{line} --out unbroken --jobs 1 --storage studies.log")
     pd.testing.assert_frame_equal(results("broken"), results("unbroken"), check_exact=True)
     assert finished.read_bytes() == before
-    assert "other settings (folds)" in kelm(f"{line} --out broken --folds 3", fails=True)
+    assert "other settings (folds: 5 then, 3 now)" in kelm(
+        f"{line} --out broken --folds 3", fails=True
+    )

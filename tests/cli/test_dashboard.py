@@ -5,6 +5,7 @@ import subprocess
 import sysconfig
 
 import pandas as pd
+import pytest
 from playwright.sync_api import expect
 
 from tests.cli.processes import TUNE, n_stored, running
@@ -22,6 +23,7 @@ def is_listening(port):
         return client.connect_ex(("127.0.0.1", port)) == 0
 
 
+@pytest.mark.slow
 def test_the_dashboard_shows_a_running_study(table, tmp_path, browser):
     X, y = wavy(2000)  # slow enough that the page stays small
     pd.DataFrame(X).assign(strength=y).to_csv("data.csv", index=False)

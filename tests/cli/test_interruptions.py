@@ -20,6 +20,7 @@ def hear_ctrl_c():
 
 
 @posix_only
+@pytest.mark.slow
 def test_kills_and_interrupts_change_nothing(kelm, table):
     X, y = wavy(800)
     pd.DataFrame(X).assign(strength=y).to_csv("data.csv", index=False)
@@ -47,6 +48,7 @@ def test_a_second_run_in_the_folder_is_refused(kelm, table):
 
 @posix_only
 @pytest.mark.parametrize("limit", [20_000, 250_000])
+@pytest.mark.slow
 def test_a_full_disk(kelm, table, limit):
     import resource
 

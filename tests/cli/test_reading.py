@@ -10,12 +10,12 @@ import xlwt
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kelm_models.data.columns import Column
-from kelm_models.data.dates import as_moments
-from kelm_models.data.numbers import marks_that_fit, to_number, written
-from kelm_models.data.reading import read_table
-from kelm_models.data.roles import infer_role
-from kelm_models.data.table import Table
+from kelm_models.io.columns import Column
+from kelm_models.io.dates import as_moments
+from kelm_models.io.numbers import marks_that_fit, to_number, written
+from kelm_models.io.reading import read_table
+from kelm_models.io.roles import infer_role
+from kelm_models.io.table import Table
 
 CLEAN = "温度,flow rate,y\n1.5,-2,1200\n0.25,3e2,7\n4,5,6\n"
 NAMES = ["温度", "flow rate", "y"]

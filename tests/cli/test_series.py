@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import root_mean_squared_error
 
 from kelm_models import load_model
-from kelm_models.data.dataset import Dataset
-from kelm_models.data.problem import Problem
+from kelm_models.features.split_data import SplitData
+from kelm_models.io.dataset import Dataset
 from kelm_models.options import DataOptions
 from tests.cli.processes import metrics
 
@@ -29,7 +29,7 @@ def series(tmp_path, monkeypatch):
 
 
 def problem_of(data, target="level", **options):
-    return Problem.of(Dataset.read(data, target, DataOptions(**options), None), 0, False)
+    return SplitData.of(Dataset.read(data, target, DataOptions(**options)), 0, False)
 
 
 def test_a_timestamp_splits_by_time_whatever_the_order(kelm, series):
@@ -105,7 +105,7 @@ def test_months_are_steps_and_a_repeated_time_is_named():
     )
     problem = problem_of(frame, lags=2)
     assert len(problem.y) == 38
-    ahead = problem.preparation.forecast.ahead(problem.groups[:-1])
+    ahead = problem.preprocessor.forecast.ahead(problem.groups[:-1])
     assert_array_equal(ahead, problem.groups[1:])
     with pytest.raises(ValueError, match=r"line 41 has the time of .*line 8"):
         problem_of(pd.concat([frame, frame[7:8]]), lags=2)
@@ -113,7 +113,7 @@ def test_months_are_steps_and_a_repeated_time_is_named():
 
 def test_air_quality_as_it_is(shared_data):
     problem = problem_of(shared_data / "AirQualityUCI.csv", "C6H6(GT)", missing=-200, lags=2)
-    assert problem.preparation.forecast.step == 3600
+    assert problem.preprocessor.forecast.step == 3600
     assert (problem.y[0], problem.previous[0], problem.X.min()) == (9.0, 9.4, -1.9)
 
 

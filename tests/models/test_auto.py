@@ -13,11 +13,10 @@ from sklearn.metrics import root_mean_squared_error as rmse
 from sklearn.metrics.pairwise import laplacian_kernel
 from sklearn.model_selection import train_test_split
 
-from kelm_models import TunedClassifier, TunedRegressor, make_objective
-from kelm_models.estimators.samples import Sample
-from kelm_models.estimators.weighted.evidence import Evidence, Prior
-from kelm_models.estimators.weighted.kernel import Embedding, WeightedKernel
-from kelm_models.estimators.weighted.transforms import Curves
+from kelm_models import AutoKELMRegressor, TunedClassifier, TunedRegressor, make_objective
+from kelm_models.estimators.auto.likelihood import MarginalLikelihood, Prior
+from kelm_models.linalg.samples import Sample
+from kelm_models.predictors.weighted import Embedding, MonotoneCurves, WeightedKernel
 from tests.models.tables import wavy
 
 
@@ -39,8 +38,8 @@ def test_the_kernel_is_the_sum_of_scikit_learns():
 def test_the_evidence_and_its_gradient():
     X, y = wavy(60)
     sample = Sample(X, (y - y.mean())[:, None], np.random.default_rng(0).uniform(1, 3, 60))
-    curves = Curves.of(X)
-    evidence = Evidence(Prior((0, 1, 2, 3), (0, 1, 4), 1), curves, sample)
+    curves = MonotoneCurves.of(X)
+    evidence = MarginalLikelihood(Prior((0, 1, 2, 3), (0, 1, 4), 1), curves, sample)
 
     def by_scipy(logs):
         mixes, kernel, noise = evidence.unpack(logs)
@@ -55,6 +54,14 @@ def test_the_evidence_and_its_gradient():
     assert_allclose(evidence(a)[1], approx_fprime(a, by_scipy, 1e-6), atol=2e-3)
 
 
+def test_the_plain_estimator_is_as_good_as_the_first_trial_of_a_study():
+    (X, y), (new, actual) = wavy(200), wavy(200, seed=1)
+    plain, first = AutoKELMRegressor().fit(X, y), TunedRegressor(n_trials=1).fit(X, y)
+    assert rmse(actual, plain.predict(new)) < 1.05 * rmse(actual, first.predict(new))
+    assert_allclose(plain.feature_weights_, first.feature_weights_, atol=0.05)
+
+
+@pytest.mark.slow
 def test_five_features_are_found_among_two_hundred():
     X, y = make_friedman1(800, 200, noise=1, random_state=3)
     model = TunedRegressor().fit(X[:300], y[:300])
@@ -64,6 +71,7 @@ def test_five_features_are_found_among_two_hundred():
     assert rmse(y[300:], model.predict(X[300:])) < 0.8 * rmse(y[300:], trees.predict(X[300:]))
 
 
+@pytest.mark.slow
 def test_a_small_noisy_table_is_not_overfitted():
     ratios, covered = [], []
     for seed in range(10):
@@ -81,12 +89,13 @@ def test_a_small_noisy_table_is_not_overfitted():
     assert 0.87 <= np.mean(covered) <= 0.95
 
 
+@pytest.mark.slow
 def test_a_skewed_target_equals_the_slow_loop_and_far_rows_stay_finite():
     X, y = wavy(150)
     y = np.exp(y - 100)
     objective = make_objective("auto", X, y)
     model = objective.estimator(objective.start)
-    assert any(member.root for member in model.members)
+    assert any(member.box_cox for member in model.members)
     errors = [rmse(y[v], model.fit(X[t], y[t]).predict(X[v])) for t, v in objective.folds]
     assert objective.evaluate(objective.start) == pytest.approx(np.mean(errors))
     assert np.abs(model.predict(X + 100 * X.std(axis=0))).max() < 1000 * y.max()
@@ -96,7 +105,7 @@ def test_a_study_keeps_the_members_that_its_parameters_refer_to(monkeypatch):
     X, y = wavy()
     study = optuna.create_study()
     study.optimize(make_objective("auto", X, y), n_trials=2)
-    monkeypatch.setattr("kelm_models.estimators.weighted.evidence._STEPS", 1)
+    monkeypatch.setattr("kelm_models.estimators.auto.likelihood._STEPS", 1)
     resumed = make_objective("auto", X, y)
     resumed.claim(study)
     assert resumed.evaluate(study.best_params) == pytest.approx(study.best_value)

@@ -19,7 +19,11 @@ import kelm_models as km
 from tests.models.tables import wavy, wavy_classes
 
 KINDS = ("Regressor", "Classifier")
-PLAIN = [getattr(km, name + kind)() for name in ("ELM", "KELM", "DHKELM", "CBR") for kind in KINDS]
+PLAIN = [
+    getattr(km, name + kind)()
+    for name in ("ELM", "KELM", "DHKELM", "CBR", "AutoKELM")
+    for kind in KINDS
+]
 PLAIN += [getattr(km, f"DHKELM{kind}")(form="autoencoder") for kind in KINDS]
 TUNED = [
     getattr(km, f"Tuned{kind}")(model, n_trials=n_trials, cv=2)
@@ -33,6 +37,7 @@ def data_for(estimator):
     return scale(X), y
 
 
+@pytest.mark.slow
 @parametrize_with_checks([*PLAIN, *TUNED, km.KELMRegressor(solver="nystroem")])
 def test_scikit_learn_contract(estimator, check):
     check(estimator)
@@ -47,7 +52,7 @@ def test_predicting_changes_nothing(estimator):
     assert pickle.dumps(model) == before
 
 
-@pytest.mark.parametrize("estimator", [e for e in PLAIN if e.takes_sparse()], ids=repr)
+@pytest.mark.parametrize("estimator", [e for e in PLAIN if e.accepts_sparse()], ids=repr)
 def test_sparse_rows_give_the_dense_result(estimator):
     X, y = data_for(estimator)
     X[X < 0] = 0

@@ -7,7 +7,7 @@ from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
 from sklearn.preprocessing import scale
 
 from kelm_models import KELMRegressor
-from kelm_models.estimators import blas
+from kelm_models.linalg import blas
 from tests.models.tables import wavy
 
 KERNELS = [

@@ -53,10 +53,12 @@ def test_the_search_takes_a_sample_that_obeys_the_splitter():
     groups = np.arange(2000) % 11
     grouped = make_objective("kelm", X, y, cv=GroupKFold(4), groups=groups, search_rows=200)
     assert len(grouped.rows) == 200
-    assert not any(set(groups[a]) & set(groups[b]) for a, b in [*grouped.folds, grouped.rehearsal])
+    assert not any(
+        set(groups[a]) & set(groups[b]) for a, b in [*grouped.folds, grouped.calibration_fold]
+    )
     recent = make_objective("kelm", X, y, cv=TimeSeriesSplit(4, gap=3), search_rows=200)
     assert recent.rows.min() == 1800
-    assert all(a.max() + 3 < b.min() for a, b in [*recent.folds, recent.rehearsal])
+    assert all(a.max() + 3 < b.min() for a, b in [*recent.folds, recent.calibration_fold])
     X, labels = wavy_classes(2000)
     labels[:3] = "rare"
     assert {0, 1, 2} <= set(make_objective("kelm", X, labels, search_rows=50).rows)

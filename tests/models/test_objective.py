@@ -11,7 +11,7 @@ from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
 from sklearn.preprocessing import scale
 
 from kelm_models import make_objective
-from kelm_models.tuning.layout import Layout
+from kelm_models.linalg.cross_validation import FoldOrder
 from tests.models.tables import wavy
 
 PARAMS = {"C": 30.0, "gamma": 0.4, "mix": 0.8, "degree": 3}
@@ -54,7 +54,7 @@ def test_equals_the_slow_loop(cv, kind, n_targets):
     X, y = wavy(N_ROWS, n_targets)
     objective = make_objective("hkelm", X, y, cv=cv, groups=GROUPS)
     folds = cv if isinstance(cv, list) else cv.split(X, y, GROUPS)
-    assert Layout.of(objective.folds).kind == kind
+    assert FoldOrder.of(objective.folds).kind == kind
     assert objective.evaluate(PARAMS) == pytest.approx(slow_loop(X, y, folds), rel=1e-10)
 
 

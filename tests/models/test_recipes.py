@@ -12,7 +12,7 @@ from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut, TimeSeriesSp
 from sklearn.pipeline import Pipeline
 
 from kelm_models import TunedClassifier, TunedRegressor, make_objective
-from kelm_models.tuning.recipes import RECIPES, SPARSE_MODELS
+from kelm_models.tuning.recipes import RECIPES
 from tests.models.tables import wavy, wavy_classes
 
 GROUPS = np.arange(120) % 7
@@ -62,7 +62,7 @@ def test_regression_and_classification_equal_the_slow_loop(model, cv, weights):
 def test_sparse_input_works_or_is_refused(model):
     X, y = wavy_classes()
     X = sparse.csr_array(np.maximum((X - X.mean(axis=0)) / X.std(axis=0), 0))
-    if model not in SPARSE_MODELS:
+    if model in ("cbr", "dhkelm-ae"):
         with pytest.raises(ValueError, match="no sparse input"):
             make_objective(model, X, y)
         return

@@ -25,6 +25,7 @@ def stop_at(n_trials):
 
 
 @pytest.mark.parametrize("sampler", ["dbo", "ngo", "woa", "cwoa", "acode"])
+@pytest.mark.slow
 def test_airfoil_on_the_articles_split(airfoil, sampler):
     table = pd.read_csv(airfoil)
     y = table.pop("sound_pressure_level_db")

@@ -1,15 +1,21 @@
 """What earlier versions wrote still opens, predicts and resumes."""
 
 import json
+import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import optuna
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose
+import skops.io
+from numpy.testing import assert_allclose, assert_array_equal
 
 from kelm_models import compare_table, load_model, tune_table
+from kelm_models.records import SCHEMA
+from kelm_models.runs.model_file import model_bytes
 from optuna_swarm import BatchedSQLiteStorage, DBOSampler
 
 HERE = Path(__file__).parent
@@ -27,22 +33,65 @@ def trials(path):
 
 
 @pytest.mark.parametrize("path", MODELS, ids=lambda path: str(path.relative_to(HERE)))
-def test_a_model_predicts_what_it_did(path):
+def test_a_model_predicts_what_it_did(path, tmp_path):
     answers = (
         path.with_name("test_predictions.csv") if path.stem == "model" else path.with_suffix(".csv")
     )
     expected = pd.read_csv(answers, dtype={"origin": str, "target_time": str})
-    found = load_model(path).predict_frame(answers)
-    pd.testing.assert_frame_equal(found, expected[found.columns], check_dtype=False, rtol=1e-6)
+    saved_again = tmp_path / "model.skops"
+    saved_again.write_bytes(model_bytes(load_model(path).stored))
+    for found in (load_model(file).predict_frame(answers) for file in (path, saved_again)):
+        pd.testing.assert_frame_equal(found, expected[found.columns], check_dtype=False, rtol=1e-6)
 
 
-@pytest.mark.parametrize(("folder", "model"), [("format_1", "hkelm"), ("format_2", "auto")])
-def test_a_run_resumes(stored, folder, model):
+def test_the_stored_models_have_every_kind_of_record():
+    texts = [skops.io.loads(model_bytes(load_model(path).stored))["description"] for path in MODELS]
+    tags = set(re.findall(r'"tag": "(\w+)"', "".join(texts)))
+    assert tags == set(SCHEMA) - {"member"}  # members are stored in the study
+
+
+def test_skops_finds_only_plain_data_in_a_model_file():
+    old = HERE / "format_2/run/model.skops"
+    new = model_bytes(load_model(old).stored)
+    assert skops.io.get_untrusted_types(data=new) == []
+    for ours, theirs in zip(
+        skops.io.loads(new)["arrays"], skops.io.load(old)["arrays"], strict=True
+    ):
+        assert_array_equal(ours, theirs)
+
+
+def test_predicting_loads_no_heavy_library(tmp_path):
+    script = (
+        "import sys; from kelm_models.cli import main\n"
+        "try: main()\n"
+        "finally: print({'sklearn', 'skops', 'optuna', 'plotly'} & set(sys.modules))"
+    )
+    words = [
+        "predict",
+        HERE / "format_2/run",
+        HERE / "format_2/data.csv",
+        "--out",
+        tmp_path / "p.csv",
+    ]
+    output = subprocess.check_output([sys.executable, "-c", script, *words], text=True)
+    assert output.endswith("set()\n")
+
+
+@pytest.mark.parametrize(
+    ("folder", "flags"),
+    [
+        ("format_1", {"model": "hkelm"}),
+        ("format_1/constant", {"model": "hkelm"}),
+        ("format_1/constant", {"model": "hkelm", "role": ["no=number", "rig=number"]}),
+        ("format_2", {}),
+    ],
+)
+def test_a_run_resumes(stored, folder, flags):
     before, old = (
         trials(f"{folder}/run/study.db"),
         json.loads(Path(folder, "run/metrics.json").read_bytes()),
     )
-    options = {"target": "strength", "out": f"{folder}/run", "model": model}
+    options = {"target": "strength", "out": f"{folder}/run", **flags}
     same = tune_table(f"{folder}/data.csv", trials=16, **options)
     assert_allclose(
         [same[part]["rmse"] for part in ("cv", "test")],

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, ClassVar, TypeAlias
 
 from optuna import Study
@@ -11,87 +11,126 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
-from kelm_models.arrays import Array, Fold
+from kelm_models.arrays import Array, Labels, Matrix
 from kelm_models.estimators.base import Model
-from kelm_models.estimators.predictors import Scaling
-from kelm_models.estimators.samples import Sample
-from kelm_models.estimators.scaling import FixedScaler
+from kelm_models.estimators.kelm import KernelModel
+from kelm_models.estimators.preprocessing import FixedScaler
+from kelm_models.features.folds import Folds
+from kelm_models.linalg.samples import Sample
+from kelm_models.predictors.layers import Chain, Predictor, Scaling
+from kelm_models.predictors.tasks import Task
 from kelm_models.tuning.spaces import SearchSpace
 
+# A trial's parameters, together with the fixed ones.
 Settings: TypeAlias = Mapping[str, Any]
-
-
-@dataclass(frozen=True)
-class Material:
-    """What a search works on. ``folds`` count within ``sample``, which is drawn from ``whole``."""
-
-    model: str | BaseEstimator
-    classifies: bool
-    whole: Sample
-    sample: Sample
-    folds: list[Fold]
-    seed: int
 
 
 class Recipe:
     """One model's search on one set of rows and folds.
 
+    A subclass names its ``estimators`` and writes ``space``. For speed, it may also write
+    ``prepare`` and ``fold_outputs``.
+
     Attributes:
-        sample: The rows of the search, as the model takes them.
+        estimators: The model's regressor and classifier.
+        constants: Parameters of those that are neither searched nor the user's to set.
+        standardises: Whether the model needs standardised features.
+        is_random: Whether its score depends on the seed.
+        prefers_topics: Whether text should be reduced to topics although it takes sparse rows.
+        classification_metric: Its default metric for classes.
+        n_trials: Its default budget.
+        given: The model's name, or the user's own estimator.
+        training: All training rows, as they were given.
+        sample: The rows that the folds cover, as the model takes them.
+        folds: Pairs of training and held-out rows of ``sample``.
         working_bytes: What one evaluation holds at its peak.
     """
 
-    estimators: ClassVar[tuple[type[Model], type[Model]]]
+    estimators: ClassVar[tuple[type[Model], ...]] = ()
+    constants: ClassVar[Settings] = {}
     standardises: ClassVar[bool] = True
     is_random: ClassVar[bool] = False
+    prefers_topics: ClassVar[bool] = False
     classification_metric: ClassVar[str] = "accuracy"
     n_trials = 300
 
-    def __init__(self, material: Material) -> None:
-        self.material, self.folds = material, material.folds
-        self.n_features = material.sample.rows.shape[1]
-        self.working_bytes = 2 * 8 * len(material.sample) ** 2
+    def __init__(self, given: Any, task: Task, training: Sample, folds: Folds, seed: int) -> None:
+        self.given, self.task, self.training, self.seed = given, task, training, seed
+        self.folds = folds.renumbered()
+        self.n_features = training.rows.shape[1]
+        self.working_bytes = 2 * 8 * len(folds.rows) ** 2
         self.scaling = None
-        # Centring would fill a sparse matrix. Those come from text, and are on one scale already.
-        if self.standardises and not sparse.issparse(material.sample.rows):
-            self.scaling = Scaling.standardising(material.whole.rows, material.whole.weights)
-        self.sample = self.scaled(material.sample)
+        # Centring would make sparse rows dense. They come from text, and are on one scale already.
+        if self.standardises and not sparse.issparse(training.rows):
+            self.scaling = Scaling.standardising(training.rows, training.weights)
+        self.sample = self.scaled(training[folds.rows])
         self.prepare()
+
+    @classmethod
+    def accepts_sparse(cls, given: Any) -> bool:
+        return cls.estimators[0](**cls.constants).accepts_sparse()
+
+    @classmethod
+    def has_solver(cls) -> bool:
+        """Whether the model takes the parameters ``solver`` and ``memory_budget``."""
+        return any(issubclass(kind, KernelModel) for kind in cls.estimators)
 
     def scaled(self, sample: Sample) -> Sample:
         return replace(sample, rows=self.scaling(sample.rows)) if self.scaling else sample
 
     def prepare(self) -> None:
-        """Do once whatever does not depend on the parameters."""
+        """Compute once whatever does not depend on the parameters."""
 
     def space(self) -> SearchSpace:
+        """The default search space."""
         raise NotImplementedError
 
     def hidden_settings(self) -> dict[str, str]:
-        """What else a score depends on."""
-        return {"seed": str(self.material.seed)} if self.is_random else {}
+        """Whatever else a score depends on. It goes into the objective's fingerprint."""
+        return {"seed": str(self.seed)} if self.is_random else {}
 
     def start(self) -> dict[str, float]:
         """Parameters that are known to be good, to be tried first."""
         return {}
 
-    def join(self, study: Study) -> None:
-        """Take from a study, or store in it, whatever else gives its parameters their meaning."""
+    def attach(self, study: Study) -> None:
+        """Read from a study, or store in it, whatever gives its parameters their meaning."""
 
     def model(self, settings: Settings) -> Any:
-        return self.estimators[self.material.classifies](**settings)
+        """The unfitted estimator, which takes scaled rows."""
+        return self.estimators[self.task.classifies](**self.constants, **settings)
 
     def estimator(self, settings: Settings) -> BaseEstimator:
-        """The model together with its preprocessing."""
+        """The unfitted estimator behind its scaling, which takes rows as they were given."""
         if self.scaling is None:
             return self.model(settings)
         return Pipeline([("scale", FixedScaler(self.scaling)), ("model", self.model(settings))])
 
-    def held_out(self, settings: Settings) -> list[Array]:
-        """Each fold's outputs. Raises ``LinAlgError`` if rounding errors could decide them."""
-        model, sample = self.model(settings), self.sample
-        return [model.solve(sample[train])(sample.rows[rest]) for train, rest in self.folds]
+    def fit(
+        self, settings: Settings, rows: Matrix, y: Labels, weights: Array
+    ) -> tuple[BaseEstimator, Predictor]:
+        """:meth:`estimator`, fitted, and the predictor that gives its outputs."""
+        estimator = self.estimator(settings)
+        if self.scaling is None:
+            return estimator, self._fit_model(estimator, rows, y, weights)
+        # The steps are fitted one by one, since how a Pipeline passes on weights depends on
+        # scikit-learn's global setting for metadata routing.
+        estimator["scale"].fit(rows)
+        predictor = self._fit_model(estimator["model"], self.scaling(rows), y, weights)
+        return estimator, Chain([self.scaling, predictor])
 
-    def unflattered(self, settings: Settings) -> list[Array]:
-        """The same, for learning the uncertainty of the final model."""
-        return self.held_out(settings)
+    def _fit_model(self, model: Any, rows: Matrix, y: Labels, weights: Array) -> Predictor:
+        return model.fit(rows, y, weights).predictor_
+
+    def solve(self, settings: Settings, sample: Sample) -> Predictor:
+        """Fit scaled rows that are already validated."""
+        return self.model(settings).solve(sample)
+
+    def fold_outputs(self, settings: Settings) -> list[Array]:
+        """Each fold's held-out outputs. Raises ``LinAlgError`` if rounding could decide them."""
+        sample = self.sample
+        return [self.solve(settings, sample[t])(sample.rows[v]) for t, v in self.folds]
+
+    def calibration_outputs(self, settings: Settings) -> list[Array]:
+        """The held-out outputs that the final model's uncertainty is learned from."""
+        return self.fold_outputs(settings)

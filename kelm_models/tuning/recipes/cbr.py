@@ -1,4 +1,4 @@
-"""Case-based reasoning: one weight for each feature."""
+"""The search of case-based reasoning: one weight for each feature."""
 
 from __future__ import annotations
 
@@ -9,9 +9,9 @@ from optuna.distributions import FloatDistribution
 
 from kelm_models.arrays import Array, Rows
 from kelm_models.estimators.cbr import CBRClassifier, CBRRegressor
-from kelm_models.estimators.predictors import Scaling
-from kelm_models.estimators.retrieval import Index, cases_needed, reuse, shares
-from kelm_models.tuning.layout import Layout
+from kelm_models.linalg.cross_validation import FoldOrder
+from kelm_models.predictors.cases import NeighborIndex, cases_needed, reuse, shares
+from kelm_models.predictors.layers import Scaling
 from kelm_models.tuning.recipes.base import Recipe, Settings
 from kelm_models.tuning.spaces import SearchSpace
 
@@ -25,10 +25,9 @@ class CBRRecipe(Recipe):
         return SearchSpace(weights, {"n_neighbors": 3})
 
     def prepare(self) -> None:
-        whole = self.material.whole
-        self._to_unit_range = Scaling.to_unit_range(whole.rows[whole.weights > 0])
-        self._layout = Layout.of(self.folds)
-        self._cases = self.sample[self._layout.order]
+        self._to_unit_range = Scaling.to_unit_range(self.training.with_weight().rows)
+        self._order = FoldOrder.of(self.folds)
+        self._cases = self.sample[self._order.order]
         self._points = self._to_unit_range(self._cases.rows)
         self._sizes = [len(held_out) for _, held_out in self.folds]
         self.working_bytes = self._points.nbytes
@@ -38,13 +37,13 @@ class CBRRecipe(Recipe):
         own = {"feature_weights": weights, "scaling": self._to_unit_range}
         return super().model(own | {"n_neighbors": settings["n_neighbors"]})
 
-    def held_out(self, settings: Settings) -> list[Array]:
+    def fold_outputs(self, settings: Settings) -> list[Array]:
         model, cases = self.model(settings), self._cases
         points = self._points * np.sqrt(model.normalised_weights(self.n_features))
         count = cases_needed(cases.weights, model.n_neighbors)
-        if self._layout.kind != "partition" or count > len(cases) - max(self._sizes):
-            return super().held_out(settings)
-        index, ends = Index(points, ranks=self._layout.order), np.cumsum(self._sizes)
+        if self._order.kind != "partition" or count > len(cases) - max(self._sizes):
+            return super().fold_outputs(settings)
+        index, ends = NeighborIndex(points, ranks=self._order.order), np.cumsum(self._sizes)
         found: list[Rows] = []
         for own in map(slice, ends - self._sizes, ends):
             found.append(index.compare_all(points[own], count, barred=own))

@@ -1,19 +1,18 @@
-"""The KELM and its hybrid and deep forms. The ranges suit standardised features."""
+"""The searches of the KELM and its hybrid and deep forms, over standardised features."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from optuna.distributions import FloatDistribution, IntDistribution
-from sklearn.utils.extmath import row_norms
 
 from kelm_models.arrays import Array
 from kelm_models.estimators.dhkelm import DHKELMClassifier, DHKELMRegressor
 from kelm_models.estimators.kelm import KELMClassifier, KELMRegressor
-from kelm_models.estimators.pairs import blocks, pairs_with
-from kelm_models.estimators.systems import is_well_conditioned
-from kelm_models.tuning.cross_validation import KernelFolds
+from kelm_models.linalg.cross_validation import KernelFolds
+from kelm_models.linalg.pairs import blocks, pairs_with, squared_norms
+from kelm_models.linalg.systems import is_well_conditioned
 from kelm_models.tuning.recipes.base import Recipe, Settings
 from kelm_models.tuning.spaces import SearchSpace, log_range
 
@@ -22,16 +21,16 @@ _HYBRID = _RBF | {"mix": FloatDistribution(0, 1), "degree": IntDistribution(1, 5
 
 
 def _polynomial(recipe: Recipe) -> dict[str, Any]:
-    """This scale keeps the polynomial's base near 2 however many features there are."""
+    """The fixed settings of the hybrid kernel. The scale keeps the polynomial's base near 2."""
     size: float = recipe.n_features
     if recipe.scaling is None:
-        norms = row_norms(recipe.sample.rows, squared=True)
+        norms = squared_norms(recipe.sample.rows)
         size = float(f"{np.average(norms, weights=recipe.sample.weights):.6g}") or 1
     return {"kernel": "hybrid", "poly_scale": 1 / size, "coef0": 1.0}
 
 
 class RBFRecipe(Recipe):
-    """Holds one n-by-n matrix. Each evaluation, on whatever thread, uses two more."""
+    """Keeps the rows' distances and products, one n-by-n matrix. An evaluation uses two more."""
 
     estimators = KELMRegressor, KELMClassifier
 
@@ -43,9 +42,9 @@ class RBFRecipe(Recipe):
         rows, n = self._shared.sample.rows, len(self._shared.sample)
         pairs = pairs_with(rows)
         self._pairs = [(block, pairs.both(rows[block], block.start)) for block in blocks(n, n)]
-        self._squared_norms = row_norms(rows, squared=True)
+        self._squared_norms = squared_norms(rows)
 
-    def held_out(self, settings: Settings) -> list[Array]:
+    def fold_outputs(self, settings: Settings) -> list[Array]:
         model, sample = self.model(settings), self._shared.sample
         kernel = model.make_kernel(self.n_features)
         ridge = 1 / (model.C * sample.weights)
@@ -61,7 +60,7 @@ class HybridRecipe(RBFRecipe):
 
 
 class SparseAutoRecipe(HybridRecipe):
-    """Text has too many features to weigh, and suits a nearly linear kernel."""
+    """``auto`` on sparse rows. Text has too many features to weigh, and suits a simpler kernel."""
 
     n_trials = 48
 
@@ -81,6 +80,7 @@ class StackedRecipe(Recipe):
 
 
 class AutoencoderRecipe(StackedRecipe):
+    constants: ClassVar = {"form": "autoencoder"}
     is_random = True
 
     def space(self) -> SearchSpace:
@@ -91,5 +91,5 @@ class AutoencoderRecipe(StackedRecipe):
     def model(self, settings: Settings) -> Any:
         rest = dict(settings)
         widths = rest.pop("width_1"), rest.pop("width_2")
-        layers = {"form": "autoencoder", "widths": widths, "random_state": self.material.seed}
+        layers = {"widths": widths, "random_state": self.seed}
         return super().model(rest | layers | {"poly_scale": 1 / widths[-1]})

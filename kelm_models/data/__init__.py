@@ -1,1 +1,0 @@
-"""Reading, splitting and writing tables."""

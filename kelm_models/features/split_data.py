@@ -1,0 +1,207 @@
+"""A data set divided into training and test rows, as features and targets."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from kelm_models.arrays import Array, Fold, Labels, Matrix, Rows
+from kelm_models.features.preprocessor import Preprocessor
+from kelm_models.features.series import Forecast, forecast_steps, looks_like_series
+from kelm_models.features.splits import ForwardSplit, identical_rows, random_holdout
+from kelm_models.io.columns import is_missing
+from kelm_models.io.dataset import Dataset
+from kelm_models.io.table import Table
+
+_FEWEST_ROWS = 10
+
+
+@dataclass(frozen=True)
+class SplitData:
+    """The features ``X`` and targets ``y`` of a data set, divided into training and test cases.
+
+    A case is a row that can be learned from or scored.
+
+    Attributes:
+        split: ``"random"``, ``"time"`` or ``"group"``.
+        train: The positions of the training cases.
+        test: The positions of the test cases.
+        rows: The data set's row that holds each case's target.
+        origins: The row that each case is predicted from. It differs only in a forecast.
+        groups: Each case's group, or its time.
+        previous: In a time split, the last target known before each case.
+    """
+
+    dataset: Dataset
+    split: str
+    preprocessor: Preprocessor
+    rows: Rows
+    origins: Rows
+    X: Matrix
+    y: Labels
+    train: Rows
+    test: Rows
+    groups: Labels | None
+    previous: Labels | None
+
+    @classmethod
+    def of(
+        cls, dataset: Dataset, seed: int, may_be_sparse: bool, keep: Collection[str] = ()
+    ) -> SplitData:
+        options, values, timeline = dataset.options, dataset.values, dataset.timeline
+        target = dataset.target.name
+        split = _kind_of_split(dataset)
+        y = values[target]
+        is_known = ~is_missing(y)
+        if dataset.classifies:
+            y = np.array([dataset.spellings[word] for word in y], dtype=object)
+        times = timeline.times(values)
+        rows = origins = np.flatnonzero(is_known & ~np.isnan(times))
+        forecast = None
+        if split == "time":
+            rows = origins = rows[np.argsort(times[rows], kind="stable")]
+        if options.lags:
+            own = times[: len(dataset.table)]
+            forecast = Forecast.of(
+                own[~np.isnan(own)], timeline.has_dates, options.lags, options.horizon or 1
+            )
+            rows, origins = _forecast_cases(dataset, forecast, times, rows)
+        columns = [dataset.target] * bool(forecast) + dataset.features
+        if not columns and not timeline.has_dates:
+            raise ValueError(
+                f"{dataset.table.source} has no column left to predict {target!r} from"
+                + "".join(f"; {name} is left out ({why})" for name, why in dataset.left_out.items())
+                + ". --role keeps a column, and --lags forecasts a series from its own past."
+            )
+
+        groups = times[rows] if split == "time" else None
+        if dataset.group:
+            groups = values[dataset.group.name][rows]
+        train, test = _hold_out(dataset, split, rows, y[rows], groups, seed)
+        if forecast and len(test):  # nothing may be learned from after the first test origin
+            train = train[times[rows[train]] <= times[origins[test]].min()]
+        _check_enough(dataset, y[rows[train]])
+        preprocessor = Preprocessor.fit(
+            columns,
+            timeline,
+            forecast,
+            values,
+            origins[train],
+            may_be_sparse=may_be_sparse,
+            max_correlation=options.max_correlation,
+            pca=options.pca,
+            keep=keep,
+        )
+        previous = None
+        if forecast:
+            previous = y[origins]
+        elif split == "time":
+            previous = y[rows[np.maximum(np.searchsorted(times[rows], times[rows]) - 1, 0)]]
+        X = preprocessor.features(values, origins)
+        return cls(
+            dataset, split, preprocessor, rows, origins, X, y[rows], train, test, groups, previous
+        )
+
+    @property
+    def levels(self) -> Array | None:
+        """In a forecast of numbers, the target at each origin.
+
+        The model learns the change from it, which stays valid when the series drifts.
+        """
+        is_change = self.preprocessor.forecast and not self.dataset.classifies
+        return self.previous if is_change else None
+
+    def to_learn(self, cases: Rows) -> tuple[Matrix, Labels]:
+        """The features of these cases, and the targets that the model learns."""
+        y = self.y[cases] if self.levels is None else self.y[cases] - self.levels[cases]
+        return self.X[cases], y
+
+    @property
+    def cv(self) -> Any:
+        folds, forecast = self.dataset.options.folds, self.preprocessor.forecast
+        if self.split != "time":
+            return folds
+        return ForwardSplit(folds, gap=forecast.horizon if forecast else 0)
+
+    @property
+    def test_origins(self) -> Rows:
+        return self.origins[self.test]
+
+    def feature_columns(self) -> list[str]:
+        """The names of the columns that the model needs, in the table's order."""
+        used = {column.name for column in self.preprocessor.needed_columns()}
+        return [name for name in self.dataset.table.names if name in used]
+
+    def test_table(self) -> Table:
+        """The test cases' rows as they were written."""
+        table, other, rows = self.dataset.table, self.dataset.test_table, self.rows[self.test]
+        return other.take((rows - len(table)).tolist()) if other else table.take(rows.tolist())
+
+
+def _kind_of_split(dataset: Dataset) -> str:
+    options, n_rows = dataset.options, len(dataset.table)
+    if options.split or dataset.group:
+        return options.split or "group"
+    if dataset.timeline.columns or options.lags:
+        return "time"
+    numbers = (dataset.values[c.name][:n_rows] for c in dataset.features if c.role == "number")
+    if looks_like_series(numbers, dataset.values[dataset.target.name][:n_rows]):
+        raise ValueError(
+            f"The rows of {dataset.table.source} look like a time series, which a random split "
+            "would flatter. Choose --split time to test on the latest rows, or --split random."
+        )
+    return "random"
+
+
+def _forecast_cases(dataset: Dataset, forecast: Forecast, times: Array, known: Rows) -> Fold:
+    """The rows whose origin has a known target and enough steps before it, and those origins."""
+    steps = forecast_steps(forecast, times, dataset.table, dataset.test_table)
+    found = pd.Index(steps[known]).get_indexer(steps[known] - forecast.horizon)
+    is_usable = (found >= 0) & (steps[known] - forecast.horizon >= forecast.lags - 1)
+    return known[is_usable], known[found[is_usable]]
+
+
+def _hold_out(
+    dataset: Dataset, split: str, rows: Rows, y: Labels, groups: Labels | None, seed: int
+) -> Fold:
+    cases, test_size = np.arange(len(rows)), dataset.options.test_size
+    if dataset.test_table is not None:
+        is_test = rows >= len(dataset.table)
+        if not is_test.any():
+            raise ValueError(f"{dataset.test_table.source} has no row that can be scored.")
+        return cases[~is_test], cases[is_test]
+    _check_enough(dataset, y)
+    if groups is not None and split == "time":
+        n_test = int(np.ceil(round(len(rows) * test_size, 6)))
+        cut = np.searchsorted(groups, groups[-n_test]) if n_test else len(rows)
+        return cases[:cut], cases[cut:]
+    if groups is not None:
+        labels = pd.factorize(groups)[0]
+        if labels.max() < 2:
+            raise ValueError(f"Too few groups: {labels.max() + 1} cannot be split and validated.")
+        return random_holdout(labels, test_size, seed)
+    codes = [pd.factorize(dataset.values[c.name][rows])[0] for c in dataset.features]
+    labels = identical_rows(np.column_stack(codes))
+    if labels.max() < 2:
+        raise ValueError(f"Too few rows: {labels.max() + 1} have different features.")
+    return random_holdout(labels, test_size, seed, y if dataset.classifies else None)
+
+
+def _check_enough(dataset: Dataset, y: Labels) -> None:
+    source, target = dataset.table.source, dataset.target.name
+    if len(y) < _FEWEST_ROWS * max(0.5, 1 - dataset.options.test_size):
+        raise ValueError(
+            f"Too few rows: {source} has {len(y)} to learn {target!r} from, and tuning needs "
+            f"{_FEWEST_ROWS}."
+        )
+    n_values = len(pd.unique(y))
+    if dataset.classifies and n_values > max(len(y) / 2, _FEWEST_ROWS):
+        raise ValueError(f"{target!r} has {n_values} classes in {len(y)} rows, too many to learn.")
+    if n_values < 2:
+        raise ValueError(
+            f"{target!r} is the same in every training row, so there is nothing to learn."
+        )

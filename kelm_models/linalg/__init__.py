@@ -1,0 +1,1 @@
+"""Kernels, solvers and the algebra of folds, on NumPy and SciPy alone."""

@@ -1,0 +1,99 @@
+"""Kernels, and the kernel expansion that a fitted kernel model predicts with."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Protocol
+
+import numpy as np
+
+from kelm_models.arrays import Array, Matrix
+from kelm_models.linalg.pairs import Pairs, SparsePairs, blocks, pairs_with
+
+# Smaller exponents lead to subnormal numbers, which are many times slower to compute with.
+_LOWEST_EXPONENT = -100.0
+
+
+class Gram(Protocol):
+    def __call__(self, others: Matrix, first: int = 0) -> Array:
+        """The kernel between ``others`` and a fixed set of rows, from row ``first`` on."""
+
+
+class Kernel(Protocol):
+    """What the solvers need from a kernel."""
+
+    def gram(self, rows: Matrix) -> Gram:
+        """A function that compares other rows with these."""
+
+    def coordinates(self, rows: Matrix) -> Matrix:
+        """The rows in a space where those that the kernel finds alike lie close together."""
+
+
+def decay(distances: Array, rate: float = 1.0) -> Array:
+    """exp(-rate * distances)"""
+    values = distances * -rate
+    values.clip(_LOWEST_EXPONENT, 0, out=values)
+    return np.exp(values, out=values)
+
+
+@dataclass(frozen=True)
+class HybridKernel:
+    """mix * exp(-gamma |a - b|^2) + (1 - mix) * (scale * a.b + offset)^degree"""
+
+    mix: float
+    gamma: float
+    scale: float = 1.0
+    offset: float = 0.0
+    degree: int = 1
+
+    def gram(self, rows: Matrix) -> Gram:
+        return partial(self._between, pairs_with(rows))
+
+    def coordinates(self, rows: Matrix) -> Matrix:
+        return rows
+
+    def of_pairs(self, distances: Array, products: Array) -> Array:
+        """The kernel, from the pairs' squared distances and inner products."""
+        if self.mix == 0:
+            return self._polynomial(products)
+        values = decay(distances, self.gamma)
+        if self.mix < 1:
+            values *= self.mix
+            values += self._polynomial(products)
+        return values
+
+    def diagonal(self, squared_norms: Array) -> Array:
+        with np.errstate(over="ignore"):
+            return self.of_pairs(np.zeros_like(squared_norms), squared_norms)
+
+    def _between(self, pairs: Pairs | SparsePairs, others: Matrix, first: int = 0) -> Array:
+        if self.mix == 1:
+            return decay(pairs.distances(others, first), self.gamma)
+        return self.of_pairs(*pairs.both(others, first))
+
+    def _polynomial(self, products: Array) -> Array:
+        base = products * self.scale
+        base += self.offset
+        values = base * (1 - self.mix)
+        for _ in range(self.degree - 1):  # several times faster than np.power
+            values *= base
+        return values
+
+
+@dataclass
+class KernelExpansion:
+    """K(rows, centres) coefficients + intercept"""
+
+    kernel: Kernel
+    centres: Matrix
+    coefficients: Array
+    intercept: Array
+
+    def __post_init__(self) -> None:
+        self._gram = self.kernel.gram(self.centres)
+
+    def __call__(self, rows: Matrix) -> Array:
+        parts = blocks(rows.shape[0], len(self.coefficients))
+        outputs = [self._gram(rows[part]) @ self.coefficients for part in parts]
+        return np.concatenate(outputs) + self.intercept

@@ -1,0 +1,78 @@
+"""How far to trust a predictor's outputs: class probabilities, and intervals for numbers."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+from scipy.special import log_softmax, softmax
+
+from kelm_models.arrays import Array
+from kelm_models.checks import is_number, require
+
+# Scores are roughly probabilities. The knots are closer at the low end, where odds change fastest.
+_KNOTS = np.array([-0.2, 0, 0.05, 0.12, 0.25, 0.45, 0.7, 0.9, 1.1])
+_PENALTY = 0.05
+_LEAST_SLOPE = 1e-3
+
+
+@dataclass
+class Calibration:
+    """Turns class scores into probabilities: a rising piecewise linear function, then a softmax.
+
+    All classes share the function, so the class with the highest score is the most probable.
+    """
+
+    slopes: Array
+
+    @classmethod
+    def fit(cls, scores: Array, one_hot: Array, weights: Array, n_distinct: int) -> Calibration:
+        """Minimise the log loss of held-out scores, which come from ``n_distinct`` rows."""
+        from scipy.optimize import minimize  # slow to import, and not needed to predict
+
+        # Labels are smoothed as in Platt's method, since a few right answers prove no certainty.
+        smoothing = 1 / (n_distinct + 2)
+        shares = (weights / weights.sum())[:, None]
+        wanted = shares * ((1 - smoothing) * one_hot + smoothing / one_hot.shape[1])
+        terms = _ramps(scores)
+
+        def log_loss(slopes: Array) -> tuple[float, Array]:
+            logs = log_softmax(terms @ slopes, axis=1)
+            gradient = np.tensordot(shares * np.exp(logs) - wanted, terms)
+            penalty = _PENALTY * smoothing * slopes
+            return penalty @ slopes / 2 - np.vdot(wanted, logs), gradient + penalty
+
+        start, options = np.full(len(_KNOTS), 0.5), {"ftol": 1e-15, "gtol": 1e-12}
+        bounds = [(_LEAST_SLOPE, None)] * len(start)
+        return cls(minimize(log_loss, start, jac=True, bounds=bounds, options=options).x)
+
+    def __call__(self, scores: Array) -> Array:
+        return softmax(_ramps(scores) @ self.slopes, axis=1)
+
+
+def _ramps(scores: Array) -> Array:
+    """The basis of the piecewise linear function: the score, and a ramp between each two knots."""
+    ramps = np.clip((scores[..., None] - _KNOTS[:-1]) / np.diff(_KNOTS), 0, 1)
+    return np.dstack([scores, ramps])
+
+
+@dataclass
+class ConformalInterval:
+    """An interval of one width. ``errors`` holds each target's held-out errors, in rising order."""
+
+    errors: Array
+
+    @classmethod
+    def fit(cls, predicted: Array, actual: Array) -> ConformalInterval:
+        return cls(np.sort(np.abs(predicted - actual), axis=0))
+
+    def around(self, predicted: Array, coverage: float) -> tuple[Array, Array]:
+        """The lower and upper bounds."""
+        require(is_number(coverage) and 0 < coverage < 1, "coverage", coverage, "between 0 and 1")
+        rank = min(math.ceil((len(self.errors) + 1) * coverage), len(self.errors))
+        return predicted - self.errors[rank - 1], predicted + self.errors[rank - 1]
+
+
+Uncertainty: TypeAlias = Calibration | ConformalInterval

@@ -1,0 +1,151 @@
+"""A stored model as a scikit-learn estimator."""
+
+from __future__ import annotations
+
+from typing import Any, NoReturn
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags
+
+from kelm_models.arrays import Array, Labels
+from kelm_models.io.reading import Source
+from kelm_models.options import PathLike
+from kelm_models.runs.model_file import read_model
+from kelm_models.runs.table_model import TableModel
+
+
+def load_model(run: PathLike) -> LoadedModel:
+    """Load the model of a run. No code from the file is run.
+
+    Args:
+        run: A run folder, or its model file.
+
+    Returns:
+        A fitted scikit-learn regressor or classifier.
+
+    Raises:
+        ValueError: If there is no model, or it is damaged or from a newer release.
+
+    Example:
+        >>> import sklearn.datasets, tempfile
+        >>> from kelm_models import tune_table
+        >>> iris = sklearn.datasets.load_iris(as_frame=True).frame
+        >>> with tempfile.TemporaryDirectory() as run:
+        ...     _ = tune_table(iris, target="target", out=run, model="kelm", trials=16)
+        ...     model = load_model(run)
+        >>> list(model.predict_frame(iris))
+        ['prediction', 'probability_0', 'probability_1', 'probability_2']
+    """
+    stored = read_model(run)
+    return (_LoadedClassifier if stored.task.classifies else _LoadedRegressor)(stored)
+
+
+class LoadedModel(BaseEstimator):
+    """The fitted model that :func:`load_model` returns.
+
+    It works with scikit-learn's tools for fitted models, such as ``permutation_importance`` and
+    ``partial_dependence``. Predicting never changes it. A classifier also has ``classes_`` and
+    ``predict_proba``.
+
+    Args:
+        stored: The content of the model file.
+
+    Attributes:
+        target: The name of the column that it predicts.
+        features: The names of the columns that it needs.
+
+    Example:
+        >>> import sklearn.datasets, sklearn.inspection, tempfile
+        >>> from kelm_models import tune_table
+        >>> table = sklearn.datasets.load_diabetes(as_frame=True).frame[["age", "bmi", "target"]]
+        >>> with tempfile.TemporaryDirectory() as run:
+        ...     _ = tune_table(table, target="target", out=run, model="kelm", trials=16)
+        ...     model = load_model(run)
+        >>> found = sklearn.inspection.permutation_importance(
+        ...     model, table[model.features], table["target"], random_state=0
+        ... )
+        >>> model.features[found.importances_mean.argmax()]
+        'bmi'
+    """
+
+    def __init__(self, stored: TableModel) -> None:
+        self.stored = stored
+
+    def __repr__(self, N_CHAR_MAX: int = 700) -> str:
+        return f"LoadedModel({self.target!r} from {len(self.features)} columns)"
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        return tags
+
+    @property
+    def target(self) -> str:
+        return self.stored.target
+
+    @property
+    def features(self) -> list[str]:
+        return self.stored.features
+
+    @property
+    def feature_names_in_(self) -> Labels:
+        return np.array(self.features, dtype=object)
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self.features)
+
+    def fit(self, X: Any, y: Any = None) -> NoReturn:
+        """Refuse to fit again. scikit-learn's tools only check that this method exists.
+
+        Args:
+            X: Not used.
+            y: Not used.
+
+        Raises:
+            TypeError: Always.
+        """
+        raise TypeError("A loaded model cannot be fitted again. Use tune_table or TunedRegressor.")
+
+    def predict(self, rows: Source | Array) -> Labels:
+        """Predict the target of each row.
+
+        Args:
+            rows: A file's path, a DataFrame, or an array with the columns ``features``.
+
+        Returns:
+            The column ``prediction`` of :meth:`predict_frame`.
+        """
+        return self.predict_frame(rows)["prediction"].to_numpy()
+
+    def predict_frame(self, rows: Source | Array) -> pd.DataFrame:
+        """Predict each row, with its uncertainty.
+
+        Args:
+            rows: A file's path, a DataFrame, or an array with the columns ``features``.
+
+        Returns:
+            The columns that ``kelm predict`` adds: ``prediction``, and ``lower_90`` and
+            ``upper_90`` or each class's probability. A forecast takes each row as an origin, and
+            leaves those without enough history blank. A DataFrame's index is kept.
+        """
+        return self.stored.predict_frame(rows)
+
+
+class _LoadedRegressor(RegressorMixin, LoadedModel):
+    pass
+
+
+class _LoadedClassifier(ClassifierMixin, LoadedModel):
+    @property
+    def classes_(self) -> Labels | None:
+        return self.stored.task.classes
+
+    def predict_proba(self, rows: Source | Array) -> Array:
+        """Each class's probability, of shape (rows, classes), in the order of ``classes_``."""
+        return self.predict_frame(rows).filter(regex="^probability_").to_numpy()

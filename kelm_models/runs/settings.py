@@ -1,0 +1,124 @@
+"""From a command's options to its data and objective, and to what identifies and repeats it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterable
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from kelm_models.features.split_data import SplitData
+from kelm_models.io import demo
+from kelm_models.io.dataset import Dataset
+from kelm_models.io.reading import Source
+from kelm_models.io.table import Table
+from kelm_models.linalg.threads import reproducible_threads
+from kelm_models.metrics import METRICS
+from kelm_models.options import DataOptions, SearchOptions, shell_line
+from kelm_models.predictors.tasks import Task
+from kelm_models.runs.table_model import TableModel
+from kelm_models.tuning.objective import Objective, digest, make_objective
+from kelm_models.tuning.recipes import keeps_text_sparse
+from kelm_models.tuning.tuner import TuningResult, final_step
+
+# A forecast is scored on changes of the target, where these metrics would mean something else.
+METRICS_OF_LEVELS = ("mape", "r2")
+
+
+def read_dataset(
+    source: Source,
+    target: str,
+    reading: DataOptions,
+    metric: str | None,
+    keep: Collection[str] = (),
+) -> Dataset:
+    """Read the table. Unless the task is given, a metric's name settles it."""
+    if reading.task is None and (named := METRICS.get(str(metric).lower())):
+        reading = replace(reading, task="classification" if named.classifies else "regression")
+    return Dataset.read(source, str(target), reading, keep)
+
+
+def split_dataset(
+    dataset: Dataset, seed: int, models: Iterable[str], keep: Collection[str] = ()
+) -> SplitData:
+    """Split the rows, and make features that all of the models take."""
+    may_be_sparse = all(keeps_text_sparse(model.lower()) for model in models)
+    with reproducible_threads():  # a resumed run must find the same features to the last digit
+        return SplitData.of(dataset, seed, may_be_sparse, keep)
+
+
+def objective_for(data: SplitData, model: str, options: SearchOptions, seed: int) -> Objective:
+    """The model's cross-validation error on the training rows."""
+    if data.levels is not None and str(options.metric).lower() in METRICS_OF_LEVELS:
+        raise ValueError("A forecast is tuned by rmse, mse, mae or max_error.")
+    return make_objective(
+        model.lower(),
+        *data.to_learn(data.train),
+        cv=data.cv,
+        groups=None if data.groups is None else data.groups[data.train],
+        task="classification" if data.dataset.classifies else "regression",
+        metric=options.metric,
+        params=options.params(),
+        search_rows=options.search_rows,
+        random_state=seed,
+    )
+
+
+def table_model(data: SplitData, best: TuningResult) -> TableModel:
+    """The tuned model together with its table's preprocessing, as a model file stores it."""
+    classes = final_step(best.estimator).task_.classes
+    if classes is not None and all(c.lstrip("-").isdecimal() and str(int(c)) == c for c in classes):
+        classes = np.array([*map(int, classes)])
+    target = data.dataset.target.name
+    return TableModel(target, data.preprocessor, best.predictor, Task(classes), best.uncertainty)
+
+
+def settings_of(data: SplitData, options: SearchOptions) -> dict[str, Any]:
+    """What a study's trials depend on, apart from the model and the sampler."""
+    dataset, y = data.dataset, data.y
+    settings = {
+        "target": dataset.target.name,
+        "features": data.feature_columns(),
+        "data": digest([data.X, np.unique(y, return_inverse=True)[1] if dataset.classifies else y]),
+        "seed": options.seed,
+        "test rows": len(data.test),
+        "folds": dataset.options.folds,
+    }
+    # These are stored only when they are set, so that a run from before they existed still matches.
+    names = ("lags", "horizon", "max_correlation", "pca", "group_column")
+    optional = {name: getattr(dataset.options, name) for name in names} | {
+        "task": dataset.classifies and "classification",
+        "split": data.split != "random" and data.split,
+        "metric": options.metric,
+        "parameters": sorted(options.param),
+        "search rows": len(data.train) > options.search_rows and options.search_rows,
+    }
+    return settings | {name: value for name, value in optional.items() if value}
+
+
+def command_line(verb: str, source: Source, target: str, out: Path, *all_options: Any) -> str:
+    """The command that repeats a run, with the flags that differ from their defaults."""
+    path = os.fspath(source) if isinstance(source, str | os.PathLike) else "DATA.csv"
+    words = [verb, path, *_flag("target", target)]
+    if isinstance(source, Table) and source.source == demo.SOURCE:
+        words = ["demo"]
+    for options in all_options:
+        for field in fields(options):
+            value = getattr(options, field.name)
+            value = "TEST.csv" if isinstance(value, pd.DataFrame) else value
+            if value != field.default and field.name != "jobs":
+                words += _flag(field.name.replace("_", "-"), value)
+    return shell_line(["kelm", *words, *_flag("out", out)])
+
+
+def _flag(name: str, value: Any) -> list[str]:
+    if value is True:
+        return [f"--{name}"]
+    values = list(map(str, value if isinstance(value, tuple) else [value]))
+    if any(text.startswith("-") for text in values):
+        return [f"--{name}={text}" for text in values]
+    return [f"--{name}", *values]
