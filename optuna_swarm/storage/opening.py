@@ -1,9 +1,10 @@
-"""From what a user passes as ``storage`` to an open storage."""
+"""Opening the storage that a user names by a path or a URL."""
 
 from __future__ import annotations
 
 import os
 import random
+import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +14,7 @@ from optuna.exceptions import StorageInternalError
 from optuna.storages import BaseStorage, JournalStorage, RDBStorage, get_storage
 from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock
 
-from optuna_swarm.reporting.passwords import hide_passwords, with_escaped_password
+from optuna_swarm.reporting.passwords import SECRET_PARAMETER, hide_passwords
 from optuna_swarm.storage.batched import BatchedSQLiteStorage
 from optuna_swarm.storage.database import StorageError
 
@@ -22,6 +23,10 @@ StorageLike: TypeAlias = str | os.PathLike[str] | BaseStorage | None
 _SQLITE = "sqlite:///"
 _JOURNAL_SUFFIXES = (".log", ".journal")
 _CONNECTION_ATTEMPTS = 5
+# What follows the credentials of a URL: a host, a port, a database and a query, each optional.
+_ADDRESS = re.compile(r"(\[[^\]@]*\]|[^@:/?]*)(:\d*)?(/[^@?]*)?(\?[\w.]+=.*)?")
+# A URL that lacks a colon or a slash must not become a file with the password in its name.
+_MISTYPED_URL = re.compile(r"[\w+]{2,}(:/|//)[^/]*:.*@")
 
 
 @contextmanager
@@ -64,7 +69,8 @@ def open_storage(storage: StorageLike, *, shared: bool = False) -> Iterator[Base
     location = "" if storage is None else os.fspath(storage)
     path = location.removeprefix(_SQLITE)
     is_special_sqlite = path != location and (path == ":memory:" or "?" in path)
-    if shared or "://" in path or is_special_sqlite or location.endswith(_JOURNAL_SUFFIXES):
+    is_url = "://" in path or is_special_sqlite or _MISTYPED_URL.match(path)
+    if shared or is_url or location.endswith(_JOURNAL_SUFFIXES):
         yield _shared_storage(location)
     else:
         with BatchedSQLiteStorage(path) as batched:
@@ -73,7 +79,8 @@ def open_storage(storage: StorageLike, *, shared: bool = False) -> Iterator[Base
 
 def _shared_storage(location: str) -> BaseStorage:
     """Open one of Optuna's own storages, which any number of workers can write to."""
-    from sqlalchemy.exc import SQLAlchemyError
+    from sqlalchemy import make_url
+    from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 
     if "://" not in location:
         if not location.endswith(_JOURNAL_SUFFIXES):
@@ -82,15 +89,44 @@ def _shared_storage(location: str) -> BaseStorage:
             )
         # The default lock is a symbolic link, which Windows reserves for administrators.
         return JournalStorage(JournalFileBackend(location, JournalFileOpenLock(location)))
-    url = with_escaped_password(location)
+    url, shown = escape_url(location), hide_passwords(location)
+    try:
+        parsed = make_url(url)
+    except (ArgumentError, ValueError):
+        # SQLAlchemy's message may quote the password, which it takes for a port.
+        raise StorageError(f"Cannot open the storage, as this is no valid URL: {shown}") from None
     # Workers that start together on an empty database collide while creating its tables.
     for _ in range(_CONNECTION_ATTEMPTS):
         try:
             return get_storage(RDBStorage(url, engine_kwargs={"pool_pre_ping": True}))
         except ImportError:
-            reason = "its driver is missing. For PostgreSQL, install this package's postgres extra"
+            reason = "its driver is missing; for PostgreSQL, install this package's postgres extra"
             break
         except (SQLAlchemyError, StorageInternalError, RuntimeError, ValueError) as error:
             reason = str(getattr(error, "orig", error)).partition("\n")[0].rstrip(".")
             time.sleep(random.SystemRandom().random() / 2)
-    raise StorageError(hide_passwords(f"Cannot open {url}: {reason}."))
+    # The driver may quote a part of the URL that could belong to the password.
+    for part in (parsed.password, parsed.host, parsed.database, *parsed.query):
+        if part and part not in shown:
+            reason = re.sub(rf"(?<!\w){re.escape(part)}(?!\w)", "***", reason)
+    # The URL comes last, because hiding a password in its query may hide the rest of the line.
+    raise StorageError(f"Cannot open the storage ({hide_passwords(reason)}): {shown}")
+
+
+def escape_url(url: str) -> str:
+    """Escape what SQLAlchemy's parser would misread in a user name or password.
+
+    That parser ends a password at its first ``@``, and takes an ``@`` in the query for the end of
+    a password. Here the credentials end at the first ``@`` that a valid address follows.
+    """
+    scheme, _, rest = url.partition("://")
+    starts = [0] if rest.startswith("/") else [0, *(at.end() for at in re.finditer("@", rest))]
+    start = next((start for start in starts if _ADDRESS.fullmatch(rest, start)), starts[-1])
+    user, colon, password = rest[:start].removesuffix("@").partition(":")
+    if colon:
+        credentials = f"{user.replace('/', '%2F')}:{password.replace('@', '%40')}@"
+    else:
+        credentials = rest[:start]
+    address, mark, query = rest[start:].partition("?")
+    query = SECRET_PARAMETER.sub(lambda m: m["key"] + m["value"].replace("&", "%26"), query)
+    return f"{scheme}://{credentials}{address}{mark}{query.replace('@', '%40')}"
