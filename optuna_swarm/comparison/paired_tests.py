@@ -1,4 +1,4 @@
-"""Contenders' scores over paired seeds, the tests on them, and what those allow one to say."""
+"""Significance tests among samplers or models over paired seeds, and their findings in words."""
 
 from __future__ import annotations
 
@@ -16,9 +16,14 @@ from optuna_swarm.reporting.tables import shown
 
 @dataclass(frozen=True)
 class PairedTests:
-    """``scores`` has a row for each seed and a column for each contender.
+    """The tests among several contenders, which are either samplers or models.
 
-    ``overlap`` is test rows / training rows, if the seeds stand for overlapping splits.
+    Attributes:
+        title: Says what is compared.
+        scores: A row for each seed and a column for each contender.
+        reference: The contender that the others are tested against.
+        higher_is_better: Whether a higher score is better.
+        overlap: Test rows / training rows, if the seeds stand for overlapping splits.
     """
 
     title: str
@@ -37,7 +42,7 @@ class PairedTests:
 
     @cached_property
     def friedman(self) -> float | None:
-        """Overlapping splits are not independent, which Friedman's test needs."""
+        """Friedman's p-value, or ``None`` if the test does not apply, as on overlapping splits."""
         return statistics.friedman(self.losses) if self.overlap is None else None
 
     @cached_property
@@ -57,6 +62,7 @@ class PairedTests:
 
     @property
     def method(self) -> str:
+        """Two sentences that describe the tests and the effect size."""
         test, effect = "Wilcoxon signed-rank tests", "the rank-biserial correlation, from -1 to 1"
         if self.overlap is not None:
             test, effect = "Paired t-tests with the Nadeau-Bengio correction", "Cohen's d"
@@ -66,6 +72,7 @@ class PairedTests:
         )
 
     def findings(self) -> list[str]:
+        """Return sentences that say which differences are significant."""
         n_seeds, n_contenders = self.scores.shape
         if n_contenders == 1:
             return [f"There is only {self.reference}, so nothing is tested."]
@@ -79,8 +86,8 @@ class PairedTests:
             found.append("With only two contenders, Friedman's test does not apply.")
         needed = statistics.seeds_needed(n_contenders - 1) if self.overlap is None else 2
         differing = self.tests[self.tests["p_holm"] < LEVEL]
-        # Cohen's d is not defined if the gap never varies.
-        lead = self.ranks[self.reference] - differing["contender"].map(self.ranks)
+        # Cohen's d is not defined if the difference never varies. The ranks then give its sign.
+        lead = self.ranks[self.reference] - differing["contender"].map(self.ranks).astype(float)
         is_better = differing["effect"].astype(float).fillna(lead) > 0
         for word, side in (("better", is_better), ("worse", ~is_better)):
             if names := ", ".join(differing["contender"][side]):
@@ -95,6 +102,7 @@ class PairedTests:
         return found
 
     def recommendation(self) -> str:
+        """Return a sentence that names the best mean rank, and says if its lead is significant."""
         leaders = self.ranks.index[self.ranks == self.ranks.min()]
         if len(leaders) > 1:
             return f"{' and '.join(leaders)} share the best mean rank, {shown(self.ranks.min())}."
