@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from optuna_swarm import visualization
-    from optuna_swarm._optuna import seed_sampler
-    from optuna_swarm.adapter import SwarmSampler
+    from optuna_swarm.adapter.private import seed_sampler
+    from optuna_swarm.adapter.sampler import SwarmSampler, sampler_identity
     from optuna_swarm.algorithms.base import Algorithm, Draws
     from optuna_swarm.callbacks import EarlyStopping
     from optuna_swarm.comparison.compare import compare, run_comparison
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
         PSOSampler,
         WOASampler,
         make_sampler,
-        sampler_identity,
     )
     from optuna_swarm.storage.attributes import setdefault_attr
     from optuna_swarm.storage.batched import BatchedSQLiteStorage, transaction
@@ -74,11 +73,12 @@ _MODULES = {
     "DashboardPlot": "visualization",
     "Draws": "algorithms.base",
     "EarlyStopping": "callbacks",
-    "SwarmSampler": "adapter",
+    "SwarmSampler": "adapter.sampler",
     "compare": "comparison.compare",
     "open_storage": "storage.opening",
     "run_comparison": "comparison.compare",
-    "seed_sampler": "_optuna",
+    "sampler_identity": "adapter.sampler",
+    "seed_sampler": "adapter.private",
     "setdefault_attr": "storage.attributes",
     "transaction": "storage.batched",
 }

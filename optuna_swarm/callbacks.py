@@ -5,16 +5,23 @@ from __future__ import annotations
 from optuna import Study
 from optuna.trial import FrozenTrial, TrialState
 
+from optuna_swarm.adapter.conversions import generation_of, score_of
 from optuna_swarm.algorithms.base import Score
-from optuna_swarm.results import generation_of, score_of
 
 
 class EarlyStopping:
-    """Stops a study whose best value has not gained over ``tolerance`` in ``patience`` generations.
+    """A callback for ``study.optimize`` that stops a study once its best value stalls.
 
     It reads everything from the study, so the count carries on after a resume. A generation counts
     once the next has begun. Under constraints, a gain is a lower violation until a trial is
     feasible. With a sampler that has no generations, ten trials count as one.
+
+    Args:
+        patience: The number of generations without a gain after which the study stops.
+        tolerance: An improvement counts as a gain only if it is larger than this.
+
+    Raises:
+        ValueError: If ``patience`` is below 1, or ``tolerance`` is negative.
 
     Example:
         >>> import optuna, optuna_swarm
@@ -32,19 +39,32 @@ class EarlyStopping:
             raise ValueError(f"tolerance must be at least 0, got {tolerance!r}.")
         self.patience = patience
         self.tolerance = tolerance
-        self._let_through: tuple[str, object] | None = None
+        self._checked: tuple[str, object] | None = None
 
     def __call__(self, study: Study, trial: FrozenTrial) -> None:
-        # The answer turns only when a generation begins, which spares most calls a full pass.
+        """Stop the study if that is due. Optuna calls this after each trial.
+
+        Args:
+            study: The study that is being optimised.
+            trial: The trial that has just finished.
+        """
+        # Stopping can become due only when a generation begins, so one check in each is enough.
         generation = study.study_name, generation_of(trial)
-        if generation != self._let_through:
+        if generation != self._checked:
             if self.is_due(study):
                 study.stop()
             else:
-                self._let_through = generation
+                self._checked = generation
 
     def is_due(self, study: Study) -> bool:
-        """Whether the study should stop, for loops that use ``ask`` and ``tell``."""
+        """Check whether to stop, in a loop that uses ``ask`` and ``tell``.
+
+        Args:
+            study: A study with one objective.
+
+        Returns:
+            Whether ``patience`` generations have passed without a gain.
+        """
         best: Score | None = None
         generation, generations_since_gain = None, 0
         for trial in study.get_trials(deepcopy=False):

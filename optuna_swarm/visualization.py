@@ -14,18 +14,36 @@ from optuna.distributions import BaseDistribution
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
+from optuna_swarm.adapter.conversions import generation_of, make_axis, score_of
+from optuna_swarm.engine.evaluation import is_feasible
+from optuna_swarm.engine.space import NumberAxis
 from optuna_swarm.reporting.figures import BLUE, GREY, figure
-from optuna_swarm.results import generation_of, score_of
-from optuna_swarm.space import NumberAxis, make_axis
 
 
 def plot_convergence(study: Study, *, value_name: str = "Objective value") -> go.Figure:
-    """The best value so far and each generation's median. Infeasible trials are left out."""
+    """Plot the best value so far, and the median of each generation.
+
+    Only complete, feasible trials with a finite value are shown.
+
+    Args:
+        study: A study with one objective, from any sampler.
+        value_name: The title of the vertical axis.
+
+    Returns:
+        A Plotly figure.
+
+    Example:
+        >>> import optuna, optuna_swarm
+        >>> study = optuna.create_study(sampler=optuna_swarm.DESampler(population_size=5))
+        >>> study.optimize(lambda trial: trial.suggest_float("x", -5, 5) ** 2, n_trials=15)
+        >>> [trace.name for trace in plot_convergence(study).data]
+        ["Generation's median", 'Best so far']
+    """
     best_of = max if study.direction == StudyDirection.MAXIMIZE else min
     bests: list[float] = []
     numbers, medians = [], []
     for number, trials in _generations(study).items():
-        feasible = (t for t in trials if not score_of(t, study.direction)[0])
+        feasible = (t for t in trials if is_feasible(score_of(t, study.direction)))
         if values := [t.value for t in feasible if t.value is not None and math.isfinite(t.value)]:
             numbers.append(number)
             bests.append(best_of(values + bests[-1:]))
@@ -43,7 +61,24 @@ def plot_convergence(study: Study, *, value_name: str = "Objective value") -> go
 
 
 def plot_diversity(study: Study) -> go.Figure:
-    """How far each generation's trials are spread: about 1 if uniformly, 0 if all are the same."""
+    """Plot how widely the complete trials of each generation are spread over the search space.
+
+    The spread is a mean over the parameters. It is about 1 for uniform random trials, and 0 if all
+    trials are the same.
+
+    Args:
+        study: A study from any sampler.
+
+    Returns:
+        A Plotly figure.
+
+    Example:
+        >>> import optuna, optuna_swarm
+        >>> study = optuna.create_study(sampler=optuna_swarm.DESampler(population_size=5))
+        >>> study.optimize(lambda trial: trial.suggest_float("x", -5, 5) ** 2, n_trials=15)
+        >>> plot_diversity(study).data[0].x
+        (0, 1, 2)
+    """
     spreads = {}
     for number, trials in _generations(study).items():
         columns: dict[tuple[str, BaseDistribution], list[Any]] = defaultdict(list)
@@ -61,9 +96,10 @@ def plot_diversity(study: Study) -> go.Figure:
 
 
 def _spread(distribution: BaseDistribution, values: list[float]) -> float:
+    """Return the standard deviation of a parameter, relative to that of uniform values."""
     if isinstance(axis := make_axis(distribution), NumberAxis):
         return float(np.std([axis.fraction(value) for value in values], ddof=1) * math.sqrt(12))
-    n, n_choices = len(values), len(vars(distribution)["choices"])
+    n, n_choices = len(values), axis.size
     unlike = 1 - sum(count * (count - 1) for count in Counter(values).values()) / (n * (n - 1))
     return math.sqrt(unlike / (1 - 1 / n_choices))
 
@@ -78,7 +114,19 @@ def _generations(study: Study) -> dict[int, list[FrozenTrial]]:
 class DashboardPlot:
     """A callback that keeps the convergence plot in optuna-dashboard up to date.
 
-    It redraws at most every ``seconds``, so call :meth:`update` once more when the study ends.
+    The last trials may fall between two redraws, so call :meth:`update` when the study ends.
+
+    Args:
+        seconds: The shortest time between two redraws.
+        value_name: The title of the vertical axis.
+
+    Example:
+        >>> plot = DashboardPlot()
+        >>> import optuna, optuna_swarm
+        >>> study = optuna.create_study(sampler=optuna_swarm.DESampler(population_size=5))
+        >>> study.optimize(lambda trial: trial.suggest_float("x", -5, 5) ** 2, n_trials=15,
+        ...                callbacks=[plot])
+        >>> plot.update(study)
     """
 
     def __init__(self, seconds: float = 2.0, *, value_name: str = "Objective value") -> None:
@@ -86,10 +134,21 @@ class DashboardPlot:
         self._due = -math.inf
 
     def __call__(self, study: Study, trial: FrozenTrial | None = None) -> None:
+        """Redraw the plot if that is due. Optuna calls this after each trial.
+
+        Args:
+            study: The study that is being optimised.
+            trial: The trial that has just finished. It is not used.
+        """
         if time.monotonic() >= self._due:
             self.update(study)
 
     def update(self, study: Study) -> None:
+        """Redraw the plot now, and store it in the study for the dashboard to show.
+
+        Args:
+            study: A study with one objective.
+        """
         from optuna_dashboard import save_plotly_graph_object
 
         drawn = plot_convergence(study, value_name=self.value_name)

@@ -13,8 +13,9 @@ from optuna_swarm.algorithms.base import Algorithm, Array, Draws, Group, Score
 
 @dataclass(kw_only=True)
 class AdaptiveEvolution(Algorithm):
-    """A member that is due for a restart spends its slot on the random newcomer."""
+    """A member that has failed to improve too often is replaced by a random point in its slot."""
 
+    _tag = "AdaptiveEvolution"
     published_size = 20
 
     mutation_factor: tuple[float, float]
@@ -30,11 +31,11 @@ class AdaptiveEvolution(Algorithm):
 
     def start(self, members: Group, iterations: int) -> None:
         super().start(members, iterations)
-        self.setbacks = np.zeros(len(members), dtype=int)
+        self.failures = np.zeros(len(members), dtype=int)
 
     def advance(self) -> None:
         super().advance()
-        self.restarting = self.setbacks >= (self.restart_after or np.inf)  # (7)
+        self.restarting = self.failures >= (self.restart_after or np.inf)  # (7)
         self.restarting[self.members.best()] = False
 
     def propose(self, slot: int, draws: Draws) -> Array:
@@ -52,8 +53,8 @@ class AdaptiveEvolution(Algorithm):
     def select(self, slot: int, point: Array, score: Score) -> None:
         standing = self.members.scores[slot]
         if self.restarting[slot]:
-            self.setbacks[slot] = 0
+            self.failures[slot] = 0
         elif score >= standing:
-            self.setbacks[slot] += 1  # (6): an improvement does not clear the count
+            self.failures[slot] += 1  # (6): an improvement does not clear the count
         if self.restarting[slot] or score <= standing:
             self.members.put(slot, point, score)

@@ -23,8 +23,9 @@ _NARROWEST_INTERVAL = 0.001
 
 @dataclass(kw_only=True)
 class CulturalWhales(Whales):
-    """The N whales move first; then each of the M beliefs is mutated."""
+    """The first N slots move the whales, and the other M mutate the points of the belief set."""
 
+    _tag = "CulturalWhales"
     published_size = 100
 
     acceptance_rate: float
@@ -75,7 +76,7 @@ class CulturalWhales(Whales):
             self.beliefs.put_if_better(slot - len(self.members), point, score)  # (10)
 
     def _encircles(self, heads: NDArray[np.bool_], far: NDArray[np.bool_]) -> NDArray[np.bool_]:
-        # The source tests |A| before it tosses the coin.
+        # The paper tests |A| >= 1 before it draws p, so a whale with a large A never spirals.
         return heads | far
 
 

@@ -11,7 +11,8 @@ import numpy as np
 
 from optuna_swarm.algorithms.base import Algorithm, Array, Box, Draws, Group, Score
 
-# Where the rollers, the brood balls and the small beetles end; the rest are thieves.
+# The roles are consecutive slices of the population. The rollers, the brood balls and the small
+# beetles end at these shares of it, and the rest are thieves.
 _ROLE_ENDS = (6 / 30, 12 / 30, 19 / 30)
 _ROLL_PROBABILITY = 0.9
 _ON_COURSE_PROBABILITY = 0.9
@@ -19,8 +20,16 @@ _ON_COURSE_PROBABILITY = 0.9
 
 @dataclass(kw_only=True)
 class DungBeetles(Algorithm):
-    """``members`` are the beetles' memories m, and ``earlier`` those of an iteration ago, q."""
+    """A beetle's slot decides its role.
 
+    Attributes:
+        members: Each beetle's best position so far, m.
+        earlier: Those positions as they were one iteration earlier, q.
+        latest: Each beetle's last evaluated position, whether or not it was better.
+        after_rolling: ``latest`` with only the rollers' moves of this iteration. Its best is c.
+    """
+
+    _tag = "DungBeetles"
     size_factor = 0.85
 
     light_weight: float
@@ -60,9 +69,11 @@ class DungBeetles(Algorithm):
             self.after_rolling.put(slot, point, score)
 
     def _from_anchor(self, point: Array) -> Array:
+        """Measure a point from the origin, as the paper does, or from the population's mean."""
         return point if self.published else point - self.previous.points.mean(axis=0)
 
     def _area(self, centre: Array, box: Box) -> tuple[Array, Array]:
+        """Return the bounds of the spawning or foraging area, which shrinks over the cycle."""
         offset = self._from_anchor(centre)
         reach = (1 - self.progress) * (offset if self.published else np.abs(offset))
         return box.clip(centre - reach), box.clip(centre + reach)

@@ -9,6 +9,9 @@ from optuna_swarm.algorithms.base import Algorithm, Array, Draws, Score
 
 @dataclass(kw_only=True)
 class DifferentialEvolution(Algorithm):
+    """A member is replaced by its trial vector if that is at least as good."""
+
+    _tag = "DifferentialEvolution"
     published_size = 100
     size_factor = 1.0
 

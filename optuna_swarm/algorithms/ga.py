@@ -15,6 +15,7 @@ from optuna_swarm.algorithms.base import Algorithm, Array, Draws, Score
 class Genetic(Algorithm):
     """Slots 2i and 2i + 1 are the two children of one pair of parents."""
 
+    _tag = "Genetic"
     published_size = 100
     size_factor = 0.4
 

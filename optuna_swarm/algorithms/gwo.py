@@ -12,6 +12,8 @@ from optuna_swarm.algorithms.woa import encircle
 class Wolves(Algorithm):
     """``leaders`` are the three best points evaluated before this iteration."""
 
+    _tag = "Wolves"
+
     def start(self, members: Group, iterations: int) -> None:
         super().start(members, iterations)
         self.leaders = members.take(members.ranking()[:3])

@@ -20,6 +20,7 @@ _SHRUNK_REACH = 0.1
 class Goshawks(Algorithm):
     """Member i attacks in slot 2i and chases in slot 2i + 1; both update it in place."""
 
+    _tag = "Goshawks"
     published_size = 20
     size_factor = 0.6
 

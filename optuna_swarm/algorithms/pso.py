@@ -11,6 +11,8 @@ from optuna_swarm.algorithms.base import Algorithm, Array, Draws, Group, Score
 class Particles(Algorithm):
     """``members`` are the personal bests. A velocity is the last step that was really taken."""
 
+    _tag = "Particles"
+
     inertia: float
     cognitive_weight: float
     social_weight: float

@@ -9,19 +9,22 @@ from optuna_swarm.algorithms.base import Algorithm, Array, Draws, Score
 
 
 def encircle(prey: Array, x: Array, A: Array, C: Array, anchor: Array | float) -> Array:
-    """prey - A |C prey - x|, with both positions measured from the anchor."""
+    """Return prey - A |C prey - x|, with both positions measured from the anchor."""
     return prey - A * np.abs(C * (prey - anchor) - (x - anchor))
 
 
 @dataclass(kw_only=True)
 class Whales(Algorithm):
+    """A whale always takes its new position, even a worse one."""
+
+    _tag = "Whales"
     size_factor = 0.4
 
     spiral_shape: float
 
     def propose(self, slot: int, draws: Draws) -> Array:
         x, g, s = self.members.points[slot], self.leader, self.progress
-        # One number for all coordinates makes every step a diagonal one.
+        # The paper draws one number for all coordinates, which biases steps towards the diagonal.
         uniform = draws.scalar if self.published else draws.vector
         A = 2 * (1 - s) * (2 * uniform() - 1)
         C = 2 * uniform()
@@ -40,4 +43,5 @@ class Whales(Algorithm):
         self.members.put(slot, point, score)
 
     def _encircles(self, heads: NDArray[np.bool_], far: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Return where to encircle and not spiral, given p < 0.5 (heads) and |A| >= 1 (far)."""
         return heads

@@ -19,7 +19,7 @@ from optuna.storages import BaseStorage
 from optuna.trial import TrialState
 from threadpoolctl import threadpool_limits
 
-from optuna_swarm._optuna import seed_sampler
+from optuna_swarm.adapter.private import seed_sampler
 from optuna_swarm.comparison.results import SETTINGS_FILE, Comparison
 from optuna_swarm.comparison.runs import ComparisonRun, Optimize, RunExecutor
 from optuna_swarm.comparison.samplers import Samplers, name_samplers, reference_label

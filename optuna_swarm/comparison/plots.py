@@ -31,7 +31,7 @@ def convergence_bands(runs: list[RunResult], score_name: str) -> go.Figure:
                 x=trials, y=median, name=name, legendgroup=name, mode="lines", line_color=colour
             )
         )
-        # The first trials are far off, and would squeeze the part that matters.
+        # The axis leaves out the first tenth of the trials, whose poor values would dwarf the rest.
         lows.append(lower[len(lower) // 10 :].min())
         highs.append(upper[len(upper) // 10 :].max())
     drawn = figure("Convergence: median and quartiles", "Trials", f"Best {score_name}", traces)
@@ -54,7 +54,7 @@ def boxes(paired: PairedTests, score_name: str) -> go.Figure:
 
 
 def rank_diagram(paired: PairedTests) -> go.Figure:
-    """Demšar 2006: a bar joins contenders whose mean ranks are within the critical difference."""
+    """Draw a critical-difference diagram (Demšar 2006). A bar joins ranks that do not differ."""
     ranks = paired.ranks.sort_values(kind="stable")
     critical, n = critical_difference(*paired.scores.shape), len(ranks)
     reaches = np.searchsorted(ranks, ranks + critical, side="right") - 1

@@ -22,8 +22,8 @@ from joblib import Parallel, delayed
 from optuna.samplers import BaseSampler
 from optuna.storages import BaseStorage
 
+from optuna_swarm.adapter.sampler import sampler_identity
 from optuna_swarm.comparison.samplers import NO_VARIANT, SamplerLike, build_sampler, sampler_label
-from optuna_swarm.samplers import sampler_identity
 from optuna_swarm.storage.attributes import setdefault_attr
 from optuna_swarm.storage.opening import open_storage
 

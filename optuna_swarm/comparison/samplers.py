@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 from optuna.samplers import BaseSampler, RandomSampler
 
-from optuna_swarm.adapter import SwarmSampler
+from optuna_swarm.adapter.sampler import SwarmSampler
 from optuna_swarm.samplers import OPTUNA_SAMPLERS, SAMPLERS, make_sampler
 
 SamplerLike: TypeAlias = str | BaseSampler | Callable[..., BaseSampler]

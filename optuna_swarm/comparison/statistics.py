@@ -17,7 +17,7 @@ def mean_ranks(losses: Array) -> Array:
 
 
 def friedman(losses: Array) -> float | None:
-    """The p-value, or ``None`` with fewer than three contenders or two seeds."""
+    """Return the p-value, or ``None`` with fewer than three contenders or two seeds."""
     n_seeds, n_contenders = losses.shape
     if n_contenders < 3 or n_seeds < 2:
         return None
@@ -27,7 +27,7 @@ def friedman(losses: Array) -> float | None:
 
 
 def wilcoxon(differences: Array) -> tuple[float, float]:
-    """The two-sided p-value, and the rank-biserial correlation. Ties are left out."""
+    """Return the two-sided p-value, and the rank-biserial correlation. Ties are left out."""
     unequal = differences[differences != 0]
     if not len(unequal):
         return 1.0, 0.0
@@ -36,10 +36,14 @@ def wilcoxon(differences: Array) -> tuple[float, float]:
 
 
 def corrected_t(differences: Array, overlap: float) -> tuple[float, float | None]:
-    """The p-value of Nadeau and Bengio 2003, and Cohen's d. ``overlap`` is test / training rows."""
+    """Return the p-value of the corrected t-test (Nadeau and Bengio 2003), and Cohen's d.
+
+    ``overlap`` is the number of test rows divided by the number of training rows.
+    """
     if len(differences) < 2 or not differences.any():
         return 1.0, None if differences.any() else 0.0
-    if not (spread := differences.std(ddof=1)):  # the same gap every time leaves only its sign
+    if not (spread := differences.std(ddof=1)):
+        # The t statistic is not defined for a constant difference, so only its sign is tested.
         return wilcoxon(differences)[0], None
     effect = differences.mean() / spread
     t = effect / math.sqrt(1 / len(differences) + overlap)
@@ -54,11 +58,11 @@ def holm(p_values: Array) -> Array:
 
 
 def seeds_needed(n_tests: int) -> int:
-    """With fewer, even a win on every seed is not significant after Holm's correction."""
+    """Return the fewest seeds at which winning on all is significant after Holm's correction."""
     return math.floor(math.log2(2 * n_tests / LEVEL)) + 1
 
 
 def critical_difference(n_seeds: int, n_contenders: int) -> float:
-    """Nemenyi's: mean ranks that are further apart than this differ significantly."""
+    """Return Nemenyi's critical difference: mean ranks further apart differ significantly."""
     q = stats.studentized_range.ppf(1 - LEVEL, n_contenders, np.inf) / math.sqrt(2)
     return float(q * math.sqrt(n_contenders * (n_contenders + 1) / (6 * n_seeds)))

@@ -9,18 +9,18 @@ from scipy.linalg import lapack
 
 from optuna_swarm.algorithms.base import Array
 
-# Keeps the factorisation safe whatever the size of the trend.
+# Jitter relative to the diagonal keeps the Cholesky factorisation safe however large the trend is.
 _RELATIVE_JITTER = 1e-11
-# Beyond this the kernel is 1e-41, and going lower would bring slow subnormal numbers.
+# Squared distances are capped here, where the kernel is 1e-41, to avoid slow subnormal numbers.
 _FARTHEST_SQUARE = 1e4
-# Each axis is scaled by this power of its own spread, and by the rest of the common one.
+# An axis is scaled by (its own spread) ** this * (the spread of all axes) ** (1 - this).
 _ANISOTROPY = 0.5
 _NARROWEST_AXIS = 0.05
 _CHOICE_SPREAD = 0.5
 
 
 @dataclass(frozen=True)
-class Frame:
+class InputScaling:
     """Coordinates centred on the good points and scaled to their spread.
 
     Attributes:
@@ -32,8 +32,8 @@ class Frame:
     bowl: Array
 
     @classmethod
-    def around(cls, ranked: Array, width: Array, is_choice: Array) -> Frame:
-        """``ranked`` runs from the best point to the worst, and may hold NaN."""
+    def around(cls, ranked: Array, width: Array, is_choice: Array) -> InputScaling:
+        """Fit the scaling to points that are ranked from best to worst, and may hold NaN."""
         n = len(ranked)
         centre = _mean(ranked[: n // 2], _mean(ranked, np.nan))
         offsets = (ranked[: 3 * n // 4] - centre) / width
@@ -48,13 +48,13 @@ class Frame:
         )
 
     def inputs(self, points: Array) -> Array:
-        """A parameter that is not in use sits at the centre, so it sets no two points apart."""
+        """Scale points. A parameter that was not used (NaN) is put at the centre."""
         inputs = (points - self.centre) / self.spread
         inputs[np.isnan(inputs)] = 0
         return inputs
 
     def trend_features(self, inputs: Array) -> tuple[Array, Array]:
-        """A round bowl, which d + 2 points fix, and a curvature for each axis."""
+        """Return the features of two trends: a round bowl, and a curvature for each axis."""
         n, d = inputs.shape
         squares = inputs * inputs
         bowl = np.column_stack([np.ones(n), inputs / np.sqrt(d), squares @ self.bowl])
@@ -74,7 +74,7 @@ def squared_distances(a: Array, b: Array) -> Array:
 
 
 def matern(a: Array, b: Array) -> tuple[Array, Array]:
-    """The 5/2 kernel (1 + r + r^2/3) e^-r, and (1 + r) e^-r, which its gradient needs."""
+    """Return the 5/2 kernel (1 + r + r^2/3) e^-r, and (1 + r) e^-r, which its gradient needs."""
     squares = squared_distances(a, b)
     slope = np.sqrt(squares)
     kernel = np.exp(-slope)
@@ -87,14 +87,14 @@ def matern(a: Array, b: Array) -> tuple[Array, Array]:
 
 
 def full_quadratic(a: Array, b: Array) -> Array:
-    """The covariance of a quadratic form with random coefficients."""
+    """Return the covariance of a quadratic form with random coefficients."""
     products = a @ (b.T / a.shape[1])
     products *= products
     return products
 
 
 def inverse_factor(covariance: Array, noise: float) -> Array:
-    """L^-1, where L L' = covariance + noise I. Overwrites ``covariance``."""
+    """Return L^-1, where L L' = covariance + noise I. This overwrites ``covariance``."""
     diagonal = slice(None, None, len(covariance) + 1)
     covariance.flat[diagonal] = covariance.flat[diagonal] * (1 + _RELATIVE_JITTER) + noise
     factor, failed = lapack.dpotrf(covariance.T, lower=True, overwrite_a=True)

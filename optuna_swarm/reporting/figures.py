@@ -1,4 +1,4 @@
-"""One look for all figures."""
+"""The colours and the layout that all Plotly figures share."""
 
 from __future__ import annotations
 
@@ -8,14 +8,14 @@ from typing import Any
 
 import plotly.graph_objects as go
 
-# Okabe and Ito's colours, which stay apart for colour-blind readers.
+# These are Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333"]
 BLUE, ORANGE, GREY = COLOURS[0], COLOURS[1], "#8c96a0"
 _AXIS = {"gridcolor": "#e8ebee", "zeroline": False, "automargin": True, "linecolor": GREY}
 
 
 def as_text(label: object) -> str:
-    """Plotly reads tags in its labels, links among them."""
+    """Escape a label, in which Plotly would otherwise render HTML tags such as links."""
     return html.escape(str(label), quote=False)
 
 

@@ -1,4 +1,4 @@
-"""Writing result files."""
+"""Replacing output files atomically."""
 
 import os
 from collections.abc import Mapping
@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 def replace_files(contents: Mapping[Path, bytes]) -> None:
-    """No file is touched until all are on the disk, and none is ever seen half written."""
+    """Write files. None is replaced until all are on the disk, and none is seen half written."""
     drafts = {path: path.with_name(f".{path.name}.partial") for path in contents}
     try:
         for path, content in contents.items():

@@ -1,4 +1,4 @@
-"""One HTML file that needs no network. All text that goes into it is escaped here."""
+"""A report as one HTML file that needs no network. All of its text is escaped here."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ class Page:
         self._parts.append(f"<h2>{escape(text)}</h2>")
 
     def paragraph(self, text: str, style: str = "") -> None:
-        """``style`` is ``"lead"``, ``"caution"``, ``"aside"`` or ``"code"``."""
+        """Add a paragraph. ``style`` is ``"lead"``, ``"caution"``, ``"aside"`` or ``"code"``."""
         self._parts.append(f'<p class="{style}">{escape(text)}</p>')
 
     def table(
@@ -45,7 +45,7 @@ class Page:
         )
 
     def figures(self, *figures: go.Figure) -> None:
-        """Side by side, where there is room."""
+        """Add figures, which stand side by side where there is room."""
         drawn = (f'<figure data-plot="{escape(one.to_json())}"></figure>' for one in figures)
         self._parts.append(f'<div class="figures">{"".join(drawn)}</div>')
 

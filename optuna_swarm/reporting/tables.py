@@ -1,4 +1,4 @@
-"""Tables as CSV, Markdown and LaTeX. A cell's text stays text in each."""
+"""Tables as CSV, Markdown and LaTeX. No cell can be read as a formula or as markup."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
 
 
 def shown(value: Any) -> str:
-    """For people to read. What is not defined is a dash."""
+    """Format a value for people to read. ``None`` and NaN are shown as a dash."""
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return "-"
     if isinstance(value, float):
@@ -33,14 +33,15 @@ def shown(value: Any) -> str:
 def as_csv(names: Sequence[str], rows: Iterable[Iterable[Any]]) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(map(_defused, names))
-    writer.writerows(map(_defused, row) for row in rows)
+    writer.writerow(map(_csv_cell, names))
+    writer.writerows(map(_csv_cell, row) for row in rows)
     content = text.getvalue()
     # Excel needs the byte order mark to show anything beyond ASCII.
     return content.encode("ascii" if content.isascii() else "utf-8-sig")
 
 
-def _defused(cell: Any) -> Any:
+def _csv_cell(cell: Any) -> Any:
+    """Blank a NaN, and put an apostrophe before text that a spreadsheet would run as a formula."""
     if not isinstance(cell, str):
         return "" if cell != cell else cell
     return f"'{cell}" if _FORMULA.match(cell) and not _SIGNED_NUMBER.fullmatch(cell) else cell

@@ -1,4 +1,4 @@
-"""When the studies in memory are written to the file."""
+"""The storage that keeps studies in memory and writes them to a SQLite file on a timer."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from typing import Any, Self
 
 from optuna import Study
 from optuna.storages import BaseStorage
+from optuna.trial import FrozenTrial
 
 from optuna_swarm.storage.database import Database, StorageError
 from optuna_swarm.storage.memory import TrackedMemory
@@ -21,7 +22,7 @@ _open_storages: weakref.WeakSet[BatchedSQLiteStorage] = weakref.WeakSet()
 
 
 class BatchedSQLiteStorage(TrackedMemory):
-    """Serves studies from memory, and appends them to an ordinary Optuna SQLite file.
+    """A storage that serves studies from memory, and appends them to an Optuna SQLite file.
 
     Finished and waiting trials and study attributes are written in one transaction every second,
     on :meth:`close` and at exit. Stock Optuna and the dashboard can read the file meanwhile.
@@ -29,9 +30,25 @@ class BatchedSQLiteStorage(TrackedMemory):
     There is one writer at a time. A closed or unpickled storage can be read, and takes the file
     again at its next change. A deep copy is the storage itself, as it stands for the same file.
 
+    Args:
+        path: The SQLite file, which is created if it is missing.
+
+    Attributes:
+        path: The absolute path of the file.
+
     Raises:
-        StorageError: If the file is in use, is not a known Optuna database, cannot be written,
-            or has had its trials changed by another program.
+        optuna_swarm.storage.StorageError: If the file is in use, is not a known Optuna database,
+            cannot be written, or has had its trials changed by another program.
+
+    Example:
+        >>> import optuna, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     with BatchedSQLiteStorage(f"{folder}/study.db") as storage:
+        ...         study = optuna.create_study(study_name="s", storage=storage)
+        ...         study.optimize(lambda trial: trial.suggest_float("x", 0, 1), n_trials=5)
+        ...     with BatchedSQLiteStorage(f"{folder}/study.db") as storage:
+        ...         len(optuna.load_study(study_name="s", storage=storage).trials)
+        5
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
@@ -42,21 +59,29 @@ class BatchedSQLiteStorage(TrackedMemory):
         self._checksum: int | None = None
         self.path = Path(path).resolve()
         try:
-            with self._open().reader() as stock:
-                self._load(stock)
+            with self._open().reader() as stored:
+                self._load(stored)
         except BaseException:
             self._release()
             raise
 
     def flush(self) -> None:
-        """Write what is new, without waiting for the timer."""
+        """Write all changes to the file now, without waiting for the timer.
+
+        Raises:
+            optuna_swarm.storage.StorageError: If the file cannot be written.
+        """
         with self._file_lock:
             if self._database and self._process == os.getpid():
                 self._save(self._database.write)
                 self._flush_failed = False
 
     def close(self) -> None:
-        """Write what is new, and let go of the file."""
+        """Write all changes to the file, and release its lock.
+
+        Raises:
+            optuna_swarm.storage.StorageError: If the file cannot be written.
+        """
         with self._file_lock:
             try:
                 self.flush()
@@ -64,6 +89,11 @@ class BatchedSQLiteStorage(TrackedMemory):
                 self._release()
 
     def delete_study(self, study_id: int) -> None:
+        """Delete a study from memory and, at once, from the file.
+
+        Args:
+            study_id: The ID of the study.
+        """
         with self._file_lock:
             self._open().delete_study(self.get_study_name_from_id(study_id))
             super().delete_study(study_id)
@@ -98,11 +128,12 @@ class BatchedSQLiteStorage(TrackedMemory):
         elif self._process != os.getpid():
             raise StorageError(f"{self.path} takes one writer, which is the parent process.")
 
-    def create_new_trial(self, *args: Any, **kwargs: Any) -> int:
+    def create_new_trial(self, study_id: int, template_trial: FrozenTrial | None = None) -> int:
         if self._flush_failed:
-            # The timer has nobody to tell. Raising here stops the run between two trials.
+            # The timer's thread cannot raise its error to the user. Writing again here raises it
+            # between two trials.
             self.flush()
-        return super().create_new_trial(*args, **kwargs)
+        return super().create_new_trial(study_id, template_trial)
 
     def _open(self) -> Database:
         with self._file_lock:

@@ -22,34 +22,34 @@ _STUDY_TABLES = ("study_directions", "study_user_attributes", "study_system_attr
 
 
 class StorageError(StorageInternalError):
-    """The file cannot be opened or written. What it held before is intact."""
+    """A storage cannot be opened or written. What it held before is intact."""
 
 
 @dataclass
 class StudyChanges:
-    """What one study has gained since it was last written."""
+    """The changes to one study since it was last written."""
 
     name: str
     directions: list[str]
     is_new: bool
-    # (table, key) -> JSON
+    # This maps (table, attribute's key) to the value as JSON.
     attrs: dict[tuple[str, str], str] = field(default_factory=dict)
     trials: list[FrozenTrial] = field(default_factory=list)
 
 
 class Database:
-    """Sole write access to a file with Optuna's schema.
+    """A SQLite file with Optuna's schema, locked against other writers.
 
     Args:
         checksum: What :attr:`checksum` was when the caller last held the file.
 
     Attributes:
-        checksum: Of all trial rows, to notice when another program changes them.
+        checksum: The checksum of all trial rows, which shows if another program changes them.
     """
 
     def __init__(self, path: Path, checksum: int | None = None) -> None:
         self._path = path
-        with ExitStack() as resources, self._explaining("open"):
+        with ExitStack() as resources, self._as_storage_error("open"):
             lock = FileLock(f"{path}.lock", timeout=0, thread_local=False)
             resources.enter_context(lock)
             self._connection = resources.enter_context(closing(self._connect()))
@@ -61,8 +61,8 @@ class Database:
 
     @contextmanager
     def reader(self) -> Iterator[RDBStorage]:
-        with self._explaining("read"), closing(self._connect()) as connection:
-            yield _stock_storage(connection)
+        with self._as_storage_error("read"), closing(self._connect()) as connection:
+            yield _rdb_storage(connection)
 
     def write(self, studies: Iterable[StudyChanges]) -> None:
         """Store all of the changes or none. Writing the same ones again does no harm."""
@@ -93,9 +93,10 @@ class Database:
     def _prepare_schema(self) -> None:
         tables = {row[0] for row in self._connection.execute("SELECT name FROM sqlite_master")}
         if not tables:
-            # Optuna commits table by table. Copying a finished schema cannot stop halfway.
+            # Optuna commits table by table, so a kill could leave half a schema. The schema is
+            # therefore built in memory, and copied to the file in one step.
             with closing(sqlite3.connect(":memory:")) as blank:
-                _stock_storage(blank)
+                _rdb_storage(blank)
                 blank.backup(self._connection)
         elif not {"alembic_version", "trials"} <= tables:
             raise StorageError(f"{self._path} is not an Optuna database.")
@@ -108,7 +109,7 @@ class Database:
             )
 
     @contextmanager
-    def _explaining(self, action: str) -> Iterator[None]:
+    def _as_storage_error(self, action: str) -> Iterator[None]:
         try:
             yield
         except Timeout:
@@ -123,7 +124,7 @@ class Database:
     def _transaction(self) -> Iterator[None]:
         checksum = self.checksum
         try:
-            with self._explaining("write to"), self._connection:
+            with self._as_storage_error("write to"), self._connection:
                 self._connection.execute("BEGIN IMMEDIATE")
                 self._check_unchanged()
                 yield
@@ -132,7 +133,8 @@ class Database:
             raise
 
     def _check_unchanged(self) -> None:
-        # The data version moves only when another connection commits, say a dashboard note.
+        # The data version changes only when another connection commits. That may be harmless, such
+        # as a note from the dashboard, so the checksum of the trials decides.
         (version,) = self._connection.execute("PRAGMA data_version").fetchone()
         if version != self._data_version and self._checksum() != self.checksum:
             raise self._changed_outside()
@@ -173,7 +175,7 @@ class Database:
         self._delete_trials([trial_ids[t.number] for t in trials if t.number in trial_ids])
         tables: dict[str, list[Row]] = defaultdict(list)
         for trial in trials:
-            # Readers remember trials by id, so one that was stored unfinished keeps its own.
+            # Readers cache trials by ID, so a trial that was stored unfinished keeps its ID.
             if trial.number not in trial_ids:
                 trial_ids[trial.number] = last_id = last_id + 1
             for table, row in trial_rows(trial, study_id):
@@ -192,8 +194,8 @@ class Database:
                 self._connection.execute(f"DELETE FROM {table} {where}")
 
 
-def _stock_storage(connection: sqlite3.Connection) -> RDBStorage:
-    # A connection instead of a URL, in which some characters of a path would have a meaning.
+def _rdb_storage(connection: sqlite3.Connection) -> RDBStorage:
+    # Optuna gets a connection, because a URL would misread characters such as "?" in the path.
     return RDBStorage("sqlite://", engine_kwargs={"creator": lambda: connection})
 
 

@@ -22,12 +22,23 @@ from optuna_swarm.storage.database import StudyChanges
 
 
 @dataclass
-class _Ledger:
+class _SaveState:
+    """What the file holds of one study.
+
+    Attributes:
+        is_new: Whether the study itself is not in the file yet.
+        n_saved: The number of trials in the file.
+        saved_unfinished: The numbers of the trials that were saved before they had finished.
+        unsaved_attrs: The JSON of the study attributes to write, by table and key.
+        queued: Running trials as they stood in the queue. They are saved in that state, so that
+            they are run again after a kill.
+        before_transaction: The trials at the start of the open transaction, if there is one.
+    """
+
     is_new: bool = True
     n_saved: int = 0
     saved_unfinished: set[int] = field(default_factory=set)
     unsaved_attrs: dict[tuple[str, str], str] = field(default_factory=dict)
-    # Running trials as they stood in the queue. Saved that way, they are run again after a kill.
     queued: dict[int, FrozenTrial] = field(default_factory=dict)
     before_transaction: list[FrozenTrial] | None = None
 
@@ -56,17 +67,20 @@ class _Ledger:
 
 
 class TrackedMemory(InMemoryStorage):
-    """Attributes pass through JSON on their way in, so they read the same after a resume."""
+    """An in-memory storage that tracks its unsaved changes.
+
+    Attributes pass through JSON on their way in, so that they read the same after a resume.
+    """
 
     def __init__(self) -> None:
         super().__init__()
-        self._ledgers: dict[int, _Ledger] = {}
+        self._save_states: dict[int, _SaveState] = {}
 
     def _before_change(self) -> None:
-        """Called, with no lock held, before anything that adds to the file."""
+        """Let a subclass prepare for a change that the file will need. No lock is held."""
 
     def _load(self, source: BaseStorage) -> None:
-        # Filled in directly: the public methods would copy every trial and log every study.
+        # Fields are set directly, as the public methods copy each trial and log each study.
         for study_id, study in enumerate(source.get_all_studies()):
             info = self._studies[study_id] = _StudyInfo(study.study_name, study.directions)
             info.user_attrs, info.system_attrs = study.user_attrs, study.system_attrs
@@ -78,54 +92,58 @@ class TrackedMemory(InMemoryStorage):
                 self._trial_id_to_study_id_and_number[trial._trial_id] = study_id, trial.number
                 info.param_distribution.update(trial.distributions)
                 self._update_cache(trial._trial_id, study_id)
-            self._ledgers[study_id] = _Ledger()
-            self._ledgers[study_id].note_saved(info.trials)
+            self._save_states[study_id] = _SaveState()
+            self._save_states[study_id].note_saved(info.trials)
 
     def _save(self, write: Callable[[list[StudyChanges]], None]) -> None:
-        """Hand over what is new. The studies stay usable while ``write`` waits for the disk."""
+        """Pass the unsaved changes to ``write``. The studies stay usable while it runs."""
         pending = []
         with self._lock:
-            for study_id, ledger in self._ledgers.items():
+            for study_id, saved in self._save_states.items():
                 info = self._studies[study_id]
                 directions = [direction.name for direction in info.directions]
-                attrs, trials = dict(ledger.unsaved_attrs), ledger.unsaved(info.trials)
-                if ledger.is_new or attrs or trials:
-                    changes = StudyChanges(info.name, directions, ledger.is_new, attrs, trials)
-                    pending.append((ledger, changes))
+                attrs, trials = dict(saved.unsaved_attrs), saved.unsaved(info.trials)
+                if saved.is_new or attrs or trials:
+                    changes = StudyChanges(info.name, directions, saved.is_new, attrs, trials)
+                    pending.append((saved, changes))
         if pending:
             write([changes for _, changes in pending])
         with self._lock:
-            for ledger, changes in pending:
-                ledger.note_saved(changes.trials)
-                ledger.unsaved_attrs = dict(ledger.unsaved_attrs.items() - changes.attrs.items())
+            for saved, changes in pending:
+                saved.note_saved(changes.trials)
+                saved.unsaved_attrs = dict(saved.unsaved_attrs.items() - changes.attrs.items())
 
     @contextmanager
     def transaction(self, study_name: str) -> Iterator[None]:
         """Keep all that the block does to a study's trials, or, on an error or a kill, none.
 
-        Only one thread may use the study meanwhile.
+        Args:
+            study_name: The name of the study. Only one thread may use it during the block.
+
+        Yields:
+            Nothing. Use the method in a ``with`` statement.
         """
         with self._lock:
             study_id = self.get_study_id_from_name(study_name)
-            info, ledger = self._studies[study_id], self._ledgers[study_id]
+            info, saved = self._studies[study_id], self._save_states[study_id]
             before, best_trial_id = list(info.trials), info.best_trial_id
-            ledger.before_transaction = before
+            saved.before_transaction = before
         try:
             yield
         except BaseException:
             with self._lock:
                 for trial in info.trials[len(before) :]:
                     del self._trial_id_to_study_id_and_number[trial._trial_id]
-                    ledger.queued.pop(trial.number, None)
+                    saved.queued.pop(trial.number, None)
                 info.best_trial_id = best_trial_id
                 info.trials = [
-                    ledger.queued.get(t.number, t) if t.state == TrialState.WAITING else t
+                    saved.queued.get(t.number, t) if t.state == TrialState.WAITING else t
                     for t in before
                 ]
                 self._prev_waiting_trial_number[study_id] = 0
-                ledger.before_transaction = None
+                saved.before_transaction = None
             raise
-        ledger.before_transaction = None
+        saved.before_transaction = None
 
     def create_new_study(
         self, directions: Sequence[StudyDirection], study_name: str | None = None
@@ -133,13 +151,13 @@ class TrackedMemory(InMemoryStorage):
         self._before_change()
         with self._lock:
             study_id = super().create_new_study(directions, study_name)
-            self._ledgers[study_id] = _Ledger()
+            self._save_states[study_id] = _SaveState()
             return study_id
 
     def delete_study(self, study_id: int) -> None:
         with self._lock:
             super().delete_study(study_id)
-            del self._ledgers[study_id]
+            del self._save_states[study_id]
 
     def set_study_user_attr(self, study_id: int, key: str, value: Any) -> None:
         self._set_study_attr(super().set_study_user_attr, "user", study_id, key, value)
@@ -154,7 +172,7 @@ class TrackedMemory(InMemoryStorage):
         text = json.dumps(value)
         with self._lock:
             setter(study_id, key, json.loads(text))
-            self._ledgers[study_id].unsaved_attrs[f"study_{kind}_attributes", key] = text
+            self._save_states[study_id].unsaved_attrs[f"study_{kind}_attributes", key] = text
 
     def create_new_trial(self, study_id: int, template_trial: FrozenTrial | None = None) -> int:
         self._before_change()
@@ -189,7 +207,7 @@ class TrackedMemory(InMemoryStorage):
         with self._lock:
             if (trial := self._get_trial(trial_id)).state == TrialState.WAITING:
                 study_id, number = self._trial_id_to_study_id_and_number[trial_id]
-                self._ledgers[study_id].queued[number] = copy.deepcopy(trial)
+                self._save_states[study_id].queued[number] = copy.deepcopy(trial)
             return super().set_trial_state_values(trial_id, state, values)
 
 
@@ -202,6 +220,6 @@ def _through_json(value: Any) -> Any:
 
 
 def _check_storable(distribution: BaseDistribution) -> None:
-    """Raise now, as stock storage does, and not in a later write that holds other trials."""
+    """Refuse choices that are not JSON now, or they would fail a later write of many trials."""
     if isinstance(distribution, CategoricalDistribution):
         distribution_to_json(distribution)

@@ -1,4 +1,4 @@
-"""A trial as rows of Optuna's tables."""
+"""Converting a trial into rows of Optuna's tables."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ Row = tuple[Any, ...]
 
 
 def trial_rows(trial: FrozenTrial, study_id: int) -> Iterator[tuple[str, Row]]:
-    """Pairs of table and row, with each value exactly as SQLite will return it."""
+    """Yield pairs of table and row, with each value exactly as SQLite will return it."""
     times = _timestamp(trial.datetime_start), _timestamp(trial.datetime_complete)
     yield "trials", (study_id, trial.number, trial.state.name, *times)
     for name, param in trial.params.items():
@@ -49,7 +49,7 @@ def _number(value: float) -> tuple[float | None, str]:
         return None, "NAN"
     if math.isinf(value):
         return None, "INF_POS" if value > 0 else "INF_NEG"
-    return float(value) + 0.0, "FINITE"  # SQLite drops the sign of -0.0
+    return float(value) + 0.0, "FINITE"  # Adding 0.0 turns -0.0 into 0.0, as SQLite does.
 
 
 def _timestamp(moment: datetime | None) -> str | None:

@@ -9,10 +9,15 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import Matern
 
 from optuna_swarm import SAMPLERS, Algorithm, SwarmSampler
-from optuna_swarm.guide.archive import Archive, Result
-from optuna_swarm.guide.covariance import Frame
-from optuna_swarm.guide.process import Process
-from optuna_swarm.guide.shape import Likelihood, Shape, fit_shape, warped
+from optuna_swarm.guide.archive import Archive, Observation
+from optuna_swarm.guide.covariance import InputScaling
+from optuna_swarm.guide.gaussian_process import GaussianProcess
+from optuna_swarm.guide.hyperparameters import (
+    Hyperparameters,
+    Likelihood,
+    fit_hyperparameters,
+    warped,
+)
 from tests.swarm.studies import GUIDED, points, run, sphere, two_samplers, typical_best
 
 guided = pytest.mark.parametrize("name", GUIDED)
@@ -21,7 +26,7 @@ guided = pytest.mark.parametrize("name", GUIDED)
 def sample(function, n=40, d=3):
     X = np.random.default_rng(0).uniform(-1, 1, (n, d))
     X = X[np.argsort(function(X))]
-    return Frame.around(X, np.full(d, 2.0), np.zeros(d)), X, function(X)
+    return InputScaling.around(X, np.full(d, 2.0), np.zeros(d)), X, function(X)
 
 
 def ripple(X):
@@ -29,19 +34,19 @@ def ripple(X):
 
 
 def test_the_process_equals_scikit_learns():
-    frame, X, y = sample(ripple)
+    scaling, X, y = sample(ripple)
     weights, new = np.array([2.0, 1.0, 0.5]), X[:5] + 0.1
     kernel = Matern(np.sqrt(5) / weights, nu=2.5)
     targets, _ = warped(y, 3.0)
-    process = Process(Shape(frame, weights, 0, 0, 0, 0.01, 3.0), X, targets)
+    process = GaussianProcess(Hyperparameters(scaling, weights, 0, 0, 0, 0.01, 3.0), X, targets)
     oracle = GaussianProcessRegressor(kernel, alpha=0.01, optimizer=None)
-    mean, deviation = oracle.fit(frame.inputs(X), targets).predict(
-        frame.inputs(new), return_std=True
+    mean, deviation = oracle.fit(scaling.inputs(X), targets).predict(
+        scaling.inputs(new), return_std=True
     )
     deviation *= np.sqrt(targets @ oracle.alpha_ / len(y))
     assert_allclose(process.predict(new), (mean, deviation), rtol=1e-6)
 
-    lowest = oracle.predict(frame.inputs(X)).min()
+    lowest = oracle.predict(scaling.inputs(X)).min()
     improvements = [
         integrate.quad(stats.norm(m, s).cdf, lowest - 20 * s, lowest, epsabs=0)[0]
         for m, s in zip(mean, deviation, strict=True)
@@ -59,8 +64,8 @@ def test_the_likelihoods_gradient_equals_finite_differences():
 
 
 def test_an_irrelevant_parameter_gets_the_lowest_weight():
-    shape = fit_shape(*sample(lambda X: np.sin(4 * X[:, 0]) * np.cos(3 * X[:, 2]), n=80))
-    assert shape.weights[1] < min(shape.weights[[0, 2]]) / 3
+    hyper = fit_hyperparameters(*sample(lambda X: np.sin(4 * X[:, 0]) * np.cos(3 * X[:, 2]), n=80))
+    assert hyper.weights[1] < min(hyper.weights[[0, 2]]) / 3
 
 
 def test_the_archive_stays_small_and_keeps_kinds_apart():
@@ -71,7 +76,7 @@ def test_the_archive_stays_small_and_keeps_kinds_apart():
         + [(3,), (0, math.inf)]
     )
     for number, score in enumerate(scores):
-        archive.add(Result(score, number, np.zeros(1), {}))
+        archive.add(Observation(score, number, np.zeros(1), {}))
     kept = [result.score for result in archive.measured()]
     assert kept[:100] == sorted(scores)[:100]
     assert len(kept) <= 125 and kept == sorted(kept) and scores[-3] in kept

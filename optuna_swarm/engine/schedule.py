@@ -1,15 +1,18 @@
-"""Which generation and slot each trial number stands for.
+"""The schedule of a search: the generation, slot and random numbers of each trial number.
 
-The trial number is the only ticket that Optuna hands out exactly once, so deriving a trial's role
-from it needs no lock and no waiting. A study is a series of cycles. Each opens with a generation
-of random points and then runs the method's schedule from start to end.
+No two trials have the same number, so workers that derive a trial's role from it need no lock and
+never wait. A search is a series of cycles, or restarts. Each opens with a generation of random
+points, and then runs the algorithm from its first iteration to its last.
 """
 
 from __future__ import annotations
 
 import math
+import zlib
 from dataclasses import asdict, dataclass, replace
 from typing import Any
+
+import numpy as np
 
 from optuna_swarm.algorithms.base import Algorithm
 
@@ -17,13 +20,22 @@ FORMAT_VERSION = 1
 SMALLEST_POPULATION = 4
 _FIRST_OPEN_CYCLE = 100
 _GROWTH = 2
-# A cycle with fewer generations than this has no trials to spare for newcomers.
+# A cycle with fewer generations than this has no trials to spare for new random members.
 _SHORTEST_RESTART = 5
 
 
 @dataclass(frozen=True)
 class Cycle:
-    """Trials ``begin`` to ``first_move`` are random; those up to ``end`` follow the rules."""
+    """One run of the algorithm. The names of the fields are keys of the stored schedule.
+
+    Attributes:
+        begin: The number of the first trial. Trials are random from here up to ``first_move``.
+        first_move: The number of the first trial that follows the update rules.
+        end: The number of the first trial after the cycle.
+        size: The number of members in the population.
+        slots: The number of trials in a generation.
+        first_generation: The number of the generation before the first moves.
+    """
 
     begin: int
     first_move: int
@@ -37,7 +49,7 @@ class Cycle:
         return math.ceil((self.end - self.first_move) / self.slots)
 
     def locate(self, number: int) -> tuple[int, int]:
-        """A trial's iteration, which is 0 for the random points, and its slot."""
+        """Return a trial's iteration, which is 0 for the random points, and its slot."""
         if number < self.first_move:
             return 0, number - self.begin
         finished, slot = divmod(number - self.first_move, self.slots)
@@ -45,12 +57,15 @@ class Cycle:
 
 
 @dataclass(frozen=True)
-class Plan:
-    """All that a sampler stores about a study. It has no cycles until a trial has a result."""
+class Schedule:
+    """All that a search needs to resume, beside its trials.
+
+    It has no cycles until a trial has a result. The fields' names are keys of the stored form.
+    """
 
     seed: int
-    n_trials: int | None
-    population_size: int | None
+    n_trials: int | None = None
+    population_size: int | None = None
     cycles: tuple[Cycle, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
@@ -58,11 +73,17 @@ class Plan:
         return asdict(self) | {"cycles": cycles, "format_version": FORMAT_VERSION}
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> Plan:
+    def from_json(cls, stored: dict[str, Any]) -> Schedule:
         if stored["format_version"] > FORMAT_VERSION:
             raise ValueError("This study was written by a newer optuna-swarm. Upgrade to resume.")
         cycles = tuple(Cycle(**cycle) for cycle in stored["cycles"])
         return cls(stored["seed"], stored["n_trials"], stored["population_size"], cycles)
+
+    def rng(self, *purpose: int | str) -> np.random.Generator:
+        """Return a generator that depends on the seed and its purpose, and on no earlier draw."""
+        # Strings go through CRC-32, because Python's hash of a string differs between processes.
+        key = [zlib.crc32(part.encode()) if isinstance(part, str) else part for part in purpose]
+        return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=key))
 
     @property
     def end(self) -> int:
@@ -75,8 +96,8 @@ class Plan:
         cycle = self.cycle_of(number)
         return cycle.first_generation + cycle.locate(number)[0] if cycle else 0
 
-    def suited_to(self, algorithm: Algorithm, number: int) -> Plan:
-        """Apply settings that changed on resume, at trial ``number``."""
+    def suited_to(self, algorithm: Algorithm, number: int) -> Schedule:
+        """Adjust the cycles to a population size or budget that changed before trial ``number``."""
         if not self.cycles:
             return self
         last = self.cycles[-1]
@@ -88,15 +109,16 @@ class Plan:
             return replace(self, cycles=(*self.cycles[:-1], replace(last, end=self.n_trials)))
         return self
 
-    def covering(self, number: int, algorithm: Algorithm, dimensions: int) -> Plan:
+    def covering(self, number: int, algorithm: Algorithm, dimensions: int) -> Schedule:
         """Add cycles until one holds trial ``number``."""
-        plan = self
-        while plan.end <= number:
-            cycle = plan._next_cycle(number, algorithm, dimensions)
-            plan = replace(plan, cycles=(*plan.cycles, cycle))
-        return plan
+        schedule = self
+        while schedule.end <= number:
+            cycle = schedule._next_cycle(number, algorithm, dimensions)
+            schedule = replace(schedule, cycles=(*schedule.cycles, cycle))
+        return schedule
 
     def size_for(self, algorithm: Algorithm, dimensions: int, length: int | None = None) -> int:
+        """Return the population size for a cycle of ``length`` trials."""
         if self.population_size:
             return self.population_size
         if algorithm.published:
@@ -105,7 +127,7 @@ class Plan:
         return max(SMALLEST_POPULATION, algorithm.default_size(dimensions, length))
 
     def hypercube_size(self, algorithm: Algorithm) -> int:
-        """The first population of a Latin hypercube, needed before any parameter is known."""
+        """Return the size of the first Latin hypercube, drawn before any parameter is known."""
         return self.size_for(algorithm, dimensions=10)
 
     def _next_cycle(self, number: int, algorithm: Algorithm, dimensions: int) -> Cycle:
@@ -130,7 +152,7 @@ class Plan:
         return Cycle(now, now + newcomers, now + length, size, algorithm.slots(size), generation)
 
     def _open_length(self, algorithm: Algorithm, dimensions: int) -> int:
-        """The length of a cycle that no budget bounds."""
+        """Return the length of the next cycle, where there is no budget or it has been used up."""
         longest = max((cycle.end - cycle.first_move for cycle in self.cycles), default=0)
         ten_generations = 10 * algorithm.slots(self.size_for(algorithm, dimensions))
         return max(_FIRST_OPEN_CYCLE, ten_generations, _GROWTH * longest)

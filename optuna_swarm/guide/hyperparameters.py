@@ -12,27 +12,37 @@ import numpy as np
 from scipy.optimize import minimize
 
 from optuna_swarm.algorithms.base import Array
-from optuna_swarm.guide.covariance import Frame, full_quadratic, inverse_factor, matern
+from optuna_swarm.guide.covariance import InputScaling, full_quadratic, inverse_factor, matern
 
-# From nearly linear to strongly logarithmic.
+# Offsets for the log transform of the values, from nearly linear to strongly logarithmic.
 _WARPS = (100.0, 3.0, 0.3, 0.03, 0.003)
 _LARGEST_GAP = 1e6
 _STEPS = 14
 # Where nothing is known, expect a value this many deviations worse than the archive's mean.
 _PESSIMISM = 2.0
-# In log units: the prior's mean and bounds for the three trends' and the noise's amplitudes...
+# The prior of the log amplitudes of the three trends and of the noise: means, bounds, deviation.
 _AMPLITUDES = (0.0, -1.0, -1.0, -3.0)
 _AMPLITUDE_BOUNDS = [(-6.0, 6.0)] * 3 + [(-9.0, 2.0)]
 _AMPLITUDE_DEVIATION = 3.0
-# ...and how far the weights stray from each other.
+# The prior's standard deviation of the log weights around their common mean.
 _WEIGHT_DEVIATION = 0.7
 
 
 @dataclass(frozen=True)
-class Shape:
-    """``weights`` are inverse length scales; the rest are variances relative to the Matérn's."""
+class Hyperparameters:
+    """The hyperparameters of the Gaussian process. Variances are relative to the Matérn kernel's.
 
-    frame: Frame
+    Attributes:
+        scaling: Turns points into the inputs of the kernels.
+        weights: The inverse length scale of each coordinate.
+        bowl: The variance of the linear trend with one common curvature.
+        axes: The variance of a separate curvature along each axis.
+        quadratic: The variance of the full quadratic trend.
+        noise: The variance of the noise.
+        warp: The offset of the log transform in :func:`warped`.
+    """
+
+    scaling: InputScaling
     weights: Array
     bowl: float
     axes: float
@@ -42,8 +52,11 @@ class Shape:
 
 
 def warped(values: Array, warp: float) -> tuple[Array, float]:
-    """log(gap to the best / median gap + warp) less the prior mean, and the log of its Jacobian."""
-    gaps = values / 2 - values.min() / 2  # halved, or the largest floats would overflow
+    """Transform values into targets, and return those with the log of the Jacobian.
+
+    A target is log(gap to the best value / median gap + warp), less the prior mean.
+    """
+    gaps = values / 2 - values.min() / 2  # Halving keeps the largest floats from overflowing.
     positive = np.sort(gaps[gaps > 0])
     with np.errstate(over="ignore"):
         logs = np.log(np.minimum(gaps / positive[len(positive) // 2], _LARGEST_GAP) + warp)
@@ -51,14 +64,14 @@ def warped(values: Array, warp: float) -> tuple[Array, float]:
 
 
 class Likelihood:
-    """The negative log posterior of theta: log weights, then log amplitudes.
+    """The negative log posterior of theta, which holds log weights and then log amplitudes.
 
     The overall variance and the warp are profiled out, since each costs no factorisation.
     """
 
-    def __init__(self, frame: Frame, points: Array, values: Array) -> None:
-        self._inputs = inputs = frame.inputs(points)
-        bowl, axes = frame.trend_features(inputs)
+    def __init__(self, scaling: InputScaling, points: Array, values: Array) -> None:
+        self._inputs = inputs = scaling.inputs(points)
+        bowl, axes = scaling.trend_features(inputs)
         trends = [bowl @ bowl.T, axes @ axes.T, full_quadratic(inputs, inputs)]
         self._trends = np.reshape(trends, (3, -1))
         targets, jacobians = zip(*(warped(values, warp) for warp in _WARPS), strict=True)
@@ -67,7 +80,7 @@ class Likelihood:
         self.prior_mean = np.concatenate([np.full(d, -np.log(d) / 2), _AMPLITUDES])
 
     def __call__(self, theta: Array) -> tuple[float, Array, float]:
-        """The cost, its gradient and the best warp."""
+        """Return the cost, its gradient and the best warp."""
         n, d = self._inputs.shape
         scaled = self._inputs * np.exp(theta[:d])
         variances = np.exp(2 * theta[d:])
@@ -95,9 +108,9 @@ class Likelihood:
         return cost, np.concatenate([by_weight, by_amplitude]) + pull, _WARPS[warp]
 
 
-def fit_shape(frame: Frame, points: Array, values: Array) -> Shape:
+def fit_hyperparameters(scaling: InputScaling, points: Array, values: Array) -> Hyperparameters:
     n, d = points.shape
-    likelihood = Likelihood(frame, points, values)
+    likelihood = Likelihood(scaling, points, values)
     start = likelihood.prior_mean
     visited = []
 
@@ -116,4 +129,4 @@ def fit_shape(frame: Frame, points: Array, values: Array) -> Shape:
             raise
     _, theta, warp = min(visited, key=lambda visit: visit[0])
     bowl, axes, quadratic, noise = np.exp(2 * theta[d:])
-    return Shape(frame, np.exp(theta[:d]), bowl, axes, quadratic, noise, warp)
+    return Hyperparameters(scaling, np.exp(theta[:d]), bowl, axes, quadratic, noise, warp)

@@ -20,16 +20,16 @@ def storage_of(study: Study) -> BaseStorage:
 
 
 def all_trials(study: Study) -> list[FrozenTrial]:
-    """Every trial, indexed by its number. They are not copies."""
+    """Return every trial, indexed by its number. The trials are not copies."""
     trials = study._storage.get_all_trials(study._study_id, deepcopy=False)
     if not trials or trials[-1].number == len(trials) - 1:
         return trials
     # While threads add trials, Optuna's cache of a database can hold one and lack an earlier one.
     known = {trial.number: trial for trial in trials}
-    return [known.get(number) or _unseen(number) for number in range(max(known) + 1)]
+    return [known.get(number) or _placeholder(number) for number in range(max(known) + 1)]
 
 
-def _unseen(number: int) -> FrozenTrial:
+def _placeholder(number: int) -> FrozenTrial:
     trial = create_trial(state=TrialState.WAITING)
     trial.number = number
     return trial

@@ -1,0 +1,1 @@
+"""Everything that turns the engine into an Optuna sampler: distributions, trials and replay."""

@@ -1,0 +1,1 @@
+"""A search over a box, with no knowledge of Optuna. Start reading at `optimizer.py`."""

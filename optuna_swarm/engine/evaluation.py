@@ -1,0 +1,52 @@
+"""The result of a trial, and the score that ranks it among the others."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from optuna_swarm.algorithms.base import Score
+from optuna_swarm.engine.space import Values
+
+# A score begins with one of these classes, so any trial of a class beats all of the next.
+_FEASIBLE, _PRUNED, _INFEASIBLE, _FAILED = range(4)
+FAILURE: Score = (_FAILED,)
+
+
+@dataclass(frozen=True, slots=True)
+class Evaluation:
+    """A finished trial.
+
+    Attributes:
+        number: The trial's number, counted from 0.
+        values: The values that were evaluated. A conditional parameter may be missing.
+        score: From :func:`make_score`, or :data:`FAILURE`.
+        constraints: The constraints' values by name. One above 0 is violated.
+        unrounded: The coordinates of stepped parameters as they were proposed, before rounding.
+        has_point: False if the trial ended before it used any parameter, even a fixed one.
+    """
+
+    number: int
+    values: Values
+    score: Score
+    constraints: Mapping[str, float] = field(default_factory=dict)
+    unrounded: Mapping[str, float] = field(default_factory=dict)
+    has_point: bool = True
+
+
+def make_score(
+    loss: float, constraints: Mapping[str, float] | None = None, pruned_at: float | None = None
+) -> Score:
+    """Return the score of a trial that did not fail. ``pruned_at`` is a pruned trial's step."""
+    violation = sum(max(amount, 0.0) for amount in (constraints or {}).values())
+    if violation > 0:
+        return (_INFEASIBLE, violation, loss)
+    if pruned_at is not None:
+        # Intermediate values compare only within one step, and a later step ranks higher.
+        return (_PRUNED, -pruned_at, loss)
+    return (_FEASIBLE, loss)
+
+
+def is_feasible(score: Score) -> bool:
+    """Return whether a trial ran to its end and met all constraints."""
+    return score[0] == _FEASIBLE
