@@ -59,6 +59,6 @@ outcome = compare(objective, samplers(20), n_trials=svm_trials, seeds=1, n_jobs=
 # Untuned are libsvm's own defaults, and scikit-learn's gamma, which is near 1 for these rows.
 chosen = {"untuned, gamma = 1 / features": {"C": 1, "gamma": 1 / X.shape[1]}}
 chosen |= {"untuned, gamma = 1": {"C": 1, "gamma": 1}}
-for label, params in (chosen | {r.run.label: r.params for r in outcome.runs}).items():
+for label, params in (chosen | {r.run.entrant.label: r.params for r in outcome.runs}).items():
     accuracy = objective.estimator(params).fit(X, train["label"]).score(X_test, test["label"])
     print(f"SVM, {label}: validation {1 - objective.evaluate(params):.3f}, test {accuracy:.3f}")

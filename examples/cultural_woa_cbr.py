@@ -45,7 +45,7 @@ for name in ("airfoil", "slump", "concrete", "qsar_aquatic"):
     for seed, (train, test) in enumerate(RepeatedKFold(n_repeats=repeats, random_state=0).split(X)):
         objective = make_objective("cbr", X[train], y[train], cv=10)
         outcome = compare(objective, SAMPLERS, n_trials=n_trials, seeds=[seed], n_jobs=n_jobs)
-        models = {r.run.label: objective.estimator(r.params) for r in outcome.runs}
+        models = {r.run.entrant.label: objective.estimator(r.params) for r in outcome.runs}
         for label, model in (models | {"equal weights": CBRRegressor()}).items():
             model.fit(X[train], y[train])
             for retains, predicted in enumerate(

@@ -48,5 +48,7 @@ rows = [
     tested("ELM, 50 nodes", ELMRegressor(width=50, C=None, random_state=s)) for s in range(seeds)
 ]
 rows += [tested("KELM, C=100, gamma=1", KELMRegressor(C=100, gamma=1))] * seeds
-rows += [tested(f"hybrid, {r.run.label}", objective.estimator(r.params)) for r in outcome.runs]
+rows += [
+    tested(f"hybrid, {r.run.entrant.label}", objective.estimator(r.params)) for r in outcome.runs
+]
 print(pd.DataFrame(rows).groupby("model", sort=False).agg(["mean", "std"]).round(4).to_string())

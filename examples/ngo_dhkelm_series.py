@@ -64,7 +64,9 @@ outcome = compare(
 )
 for result in outcome.runs:
     if result.run.entrant.name == "ngo":
-        rows.append(tested(f"DHKELM, {result.run.label}", objective.estimator(result.params)))
+        rows.append(
+            tested(f"DHKELM, {result.run.entrant.label}", objective.estimator(result.params))
+        )
 print(outcome)
 print(
     pd.DataFrame(rows).groupby("model", sort=False).agg(["mean", "min", "max"]).round(3).to_string()

@@ -16,7 +16,7 @@ import sqlalchemy
 from optuna.trial import TrialState
 
 from kelm_models.tuning.tuner import BATCH_SIZE
-from optuna_swarm.storage.opening import shared_storage
+from optuna_swarm import open_storage
 from tests.cli.processes import TUNE, running
 from tests.environment import ROOT, require, wait_until
 from tests.models.tables import wavy
@@ -24,11 +24,11 @@ from tests.swarm.studies import points, sphere, typical_best
 
 WORKER = """
 import sys, time, optuna, optuna_swarm
-from optuna_swarm.storage.opening import shared_storage
 from tests.swarm.studies import sphere
 
 location, role, heartbeat = sys.argv[1:]
-storage = shared_storage(location)
+opening = optuna_swarm.open_storage(location, shared=True)
+storage = opening.__enter__()
 if heartbeat == "True":
     storage = optuna.storages.RDBStorage(
         location, heartbeat_interval=1, grace_period=4,
@@ -47,6 +47,11 @@ def objective(trial):
 
 study.optimize(objective, n_trials=70)
 """
+
+
+def shared_storage(location):
+    with open_storage(location, shared=True) as storage:  # a shared storage needs no closing
+        return storage
 
 
 @pytest.fixture

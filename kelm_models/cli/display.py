@@ -101,6 +101,6 @@ def show_comparison(comparison: Comparison, out: Path) -> None:
     ]
     say("", comparison.caption)
     _table(list(table), table.to_numpy())
-    for test in comparison.paired_tests:
+    for test in comparison.contests:
         say("", f"{test.title}: {' '.join(test.findings())}")
     say("", *comparison.recommendations(), f"Report and tables: {out / files.REPORT}")

@@ -149,8 +149,8 @@ class _TuningJob:
         )
         tuner = Tuner(
             objective,
-            sampler=run.sampler,
-            variant=run.variant,
+            sampler=run.entrant.name,
+            variant=run.entrant.variant,
             n_trials=self.options.trials,
             seed=run.seed,
             n_jobs=1,

@@ -72,7 +72,7 @@ def compare(
         >>> def sphere(trial):
         ...     return sum((trial.suggest_float(name, -5, 5) - 1) ** 2 for name in "xyz")
         >>> comparison = compare(sphere, ["dbo"], n_trials=40, seeds=6, n_jobs=1)
-        >>> comparison.paired_tests[0].findings()[-1]
+        >>> comparison.contests[0].findings()[-1]
         'Significantly worse than dbo (guided): random (stock).'
     """
     _check_budget(n_trials)
@@ -182,11 +182,7 @@ def run_comparison(
     pairs = list(product(named, seeds))
     if order == "seed":
         pairs = [(sampler, seed) for seed in seeds for sampler in named]
-    runs = [
-        ComparisonRun(model, sampler.name, sampler.variant, seed, sampler.source)
-        for model in models
-        for sampler, seed in pairs
-    ]
+    runs = [ComparisonRun(model, sampler, seed) for model in models for sampler, seed in pairs]
     folder = None if out is None else Path(out)
     if storage:
         with open_storage(storage, shared=True):

@@ -17,10 +17,10 @@ _MOST_POINTS = 400
 
 
 def convergence_bands(runs: list[RunResult], score_name: str) -> go.Figure:
-    labels = dict.fromkeys(result.run.label for result in runs)
+    labels = dict.fromkeys(result.run.entrant.label for result in runs)
     traces, lows, highs = [], [], []
     for label, colour in zip(labels, cycle(COLOURS)):
-        curves = pd.DataFrame(r.curve for r in runs if r.run.label == label)
+        curves = pd.DataFrame(r.curve for r in runs if r.run.entrant.label == label)
         shown = np.unique(np.linspace(0, curves.shape[1] - 1, _MOST_POINTS).astype(int))
         curves = curves[shown].replace([np.inf, -np.inf], np.nan).dropna(axis=1)
         lower, median, upper = curves.quantile([0.25, 0.5, 0.75]).to_numpy()

@@ -45,7 +45,7 @@ class Comparison:
         >>> comparison = compare(objective, ["de"], n_trials=10, seeds=3, n_jobs=1)
         >>> list(comparison.results.columns)
         ['model', 'sampler', 'variant', 'seed', 'validation', 'seconds']
-        >>> comparison.runs[0].run.label, list(comparison.runs[0].params)
+        >>> comparison.runs[0].run.entrant.label, list(comparison.runs[0].params)
         ('de (unbiased)', ['x'])
     """
 
@@ -65,7 +65,11 @@ class Comparison:
     def results(self) -> pd.DataFrame:
         """A row for each run. The column ``validation`` holds its best score."""
         return pd.DataFrame(
-            {"model": r.run.model, "sampler": r.run.sampler, "variant": r.run.variant or NO_VARIANT}
+            {
+                "model": r.run.model,
+                "sampler": r.run.entrant.name,
+                "variant": r.run.entrant.variant or NO_VARIANT,
+            }
             | {"seed": r.run.seed, "validation": r.score}
             | {f"test_{name}": value for name, value in r.test.items()}
             | {"seconds": r.seconds}
@@ -88,13 +92,13 @@ class Comparison:
         return runs.agg(**columns, seconds=("seconds", "mean")).reset_index()
 
     @cached_property
-    def paired_tests(self) -> list[PairedTests]:
+    def contests(self) -> list[PairedTests]:
         """The significance tests: among the samplers of each model, and then among the models.
 
         Each has a ``title``, ``friedman`` (a p-value or ``None``), ``tests`` (a DataFrame of the
         tests against the reference) and ``findings()`` (a list of sentences).
         """
-        results = self.results.assign(label=[result.run.label for result in self.runs])
+        results = self.results.assign(label=[result.run.entrant.label for result in self.runs])
         higher = self.higher_is_better
 
         def by(key: str, rows: pd.DataFrame, column: str = "validation") -> pd.DataFrame:
@@ -123,12 +127,12 @@ class Comparison:
             A sentence for each model, and one more if there are several models.
         """
         n_models = self.results["model"].nunique()
-        return [f"{p.title}: {p.recommendation()}" for p in self.paired_tests[: n_models + 1]]
+        return [f"{p.title}: {p.recommendation()}" for p in self.contests[: n_models + 1]]
 
     def __str__(self) -> str:
         parts = [markdown_text(self.caption), as_markdown(*_cells(self.summary)).rstrip()]
         parts += map(markdown_text, self.recommendations())
-        for paired in self.paired_tests:
+        for paired in self.contests:
             parts += [
                 f"## {markdown_text(paired.title)}",
                 markdown_text(" ".join(paired.findings())),
@@ -168,7 +172,7 @@ class Comparison:
         page.table(*_cells(self.summary))
         page.paragraph(self.caption, "aside")
         models = self.results["model"].unique()
-        for place, paired in enumerate(self.paired_tests):
+        for place, paired in enumerate(self.contests):
             page.heading(paired.title)
             page.paragraph(" ".join(paired.findings()))
             if len(paired.tests):

@@ -11,7 +11,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
@@ -23,7 +23,7 @@ from optuna.samplers import BaseSampler
 from optuna.storages import BaseStorage
 
 from optuna_swarm.adapter.sampler import sampler_identity
-from optuna_swarm.comparison.samplers import NO_VARIANT, SamplerLike, build_sampler, sampler_label
+from optuna_swarm.comparison.samplers import NO_VARIANT, Entrant, build_sampler
 from optuna_swarm.storage.attributes import setdefault_attr
 from optuna_swarm.storage.opening import open_storage
 
@@ -37,33 +37,28 @@ class ComparisonRun:
 
     Attributes:
         model: The name of the model or objective.
-        sampler: The sampler's name in the tables. If the sampler was given as a name such as
-            ``"woa:published"``, this is its key for :func:`make_sampler`, here ``"woa"``.
-        variant: The sampler's variant, or ``None`` for Optuna's own samplers.
+        entrant: The sampler, with its ``name`` in the tables, its ``variant`` (``None`` for
+            Optuna's own samplers) and a ``label`` of both. For a sampler that was given as
+            ``"woa:published"``, the name is its key for :func:`make_sampler`, here ``"woa"``.
         seed: The seed of this run.
-        source: The sampler as it was given: a name, a class, a function or a sampler.
 
     Example:
-        >>> run = ComparisonRun("sphere", "woa", "published", seed=3, source="woa:published")
-        >>> run.label, run.name
-        ('woa (published)', 'sphere-woa-published-3')
+        >>> from optuna_swarm import compare
+        >>> def objective(trial):
+        ...     return trial.suggest_float("x", 0, 1)
+        >>> run = compare(objective, ["woa:published"], n_trials=5, seeds=1, n_jobs=1).runs[0].run
+        >>> run.entrant.label, run.name
+        ('woa (published)', 'objective-woa-published-0')
     """
 
     model: str
-    sampler: str
-    variant: str | None
+    entrant: Entrant
     seed: int
-    source: SamplerLike = field(repr=False)
-
-    @property
-    def label(self) -> str:
-        """The sampler with its variant, as tables and figures show it."""
-        return sampler_label(self.sampler, self.variant)
 
     @property
     def name(self) -> str:
         """A name that no other run has, and that is safe as a file name on any system."""
-        label = f"{self.model}-{self.sampler}-{self.variant or NO_VARIANT}"
+        label = f"{self.model}-{self.entrant.name}-{self.entrant.variant or NO_VARIANT}"
         safe = re.sub(r"[^a-z0-9-]", "_", label)[:60]
         return f"{safe}-{self.seed}" if safe == label else f"{safe}-{_digest(label)}-{self.seed}"
 
@@ -77,7 +72,7 @@ class ComparisonRun:
             A new sampler. One of Optuna's that was given as an object is copied as it is, so
             pass it to :func:`seed_sampler`.
         """
-        return build_sampler(self.source, n_trials, self.seed)
+        return build_sampler(self.entrant.source, n_trials, self.seed)
 
 
 @dataclass(frozen=True)
@@ -171,7 +166,7 @@ class RunExecutor:
 def _check_same_sampler(study: optuna.Study, run: ComparisonRun) -> None:
     identity = sampler_identity(run.make_sampler(n_trials=1))
     if (stored := setdefault_attr(study, "sampler", lambda: identity)) != identity:
-        raise ValueError(f"{run.label} was {stored} when it last ran. Give it a new name.")
+        raise ValueError(f"{run.entrant.label} was {stored} when it last ran. Give it a new name.")
 
 
 @contextmanager

@@ -19,17 +19,19 @@ Samplers: TypeAlias = Mapping[str, SamplerLike] | Iterable[SamplerLike]
 NO_VARIANT = "stock"
 
 
-class NamedSampler(NamedTuple):
+class Entrant(NamedTuple):
+    """A sampler that takes part in a comparison. ``source`` is the form that it was given in."""
+
     name: str
     variant: str | None
     source: SamplerLike
 
+    @property
+    def label(self) -> str:
+        return f"{self.name} ({self.variant or NO_VARIANT})"
 
-def sampler_label(name: str, variant: str | None) -> str:
-    return f"{name} ({variant or NO_VARIANT})"
 
-
-def name_samplers(samplers: Samplers, n_trials: int) -> list[NamedSampler]:
+def name_samplers(samplers: Samplers, n_trials: int) -> list[Entrant]:
     """Find each sampler's name and variant, and add random search if it is missing."""
     names = {kind: name for name, kind in (SAMPLERS | OPTUNA_SAMPLERS).items()}
     if isinstance(samplers, str | BaseSampler):
@@ -40,20 +42,20 @@ def name_samplers(samplers: Samplers, n_trials: int) -> list[NamedSampler]:
         sampler = build_sampler(source, n_trials, 0)
         variant = sampler.variant if isinstance(sampler, SwarmSampler) else None
         kind = type(sampler)
-        named.append(NamedSampler(str(name) or names.get(kind, kind.__name__), variant, source))
+        named.append(Entrant(str(name) or names.get(kind, kind.__name__), variant, source))
         has_random |= kind is RandomSampler
     if not has_random:
-        named.append(NamedSampler("random", None, "random"))
-    labels = [sampler_label(name, variant) for name, variant, _ in named]
+        named.append(Entrant("random", None, "random"))
+    labels = [entrant.label for entrant in named]
     if repeated := {label for label in labels if labels.count(label) > 1}:
         raise ValueError(f"{min(repeated)} is in the comparison twice. Give each its own name.")
     return named
 
 
-def reference_label(samplers: list[NamedSampler], reference: str | None) -> str:
+def reference_label(samplers: list[Entrant], reference: str | None) -> str:
     """Return the label of the sampler that ``reference`` names, or of the first for ``None``."""
-    for name, variant, _ in samplers:
-        label = sampler_label(name, variant)
+    for entrant in samplers:
+        name, variant, label = entrant.name, entrant.variant, entrant.label
         if reference in (None, name, label, f"{name}:{variant or NO_VARIANT}"):
             return label
     known = ", ".join(sampler.name for sampler in samplers)

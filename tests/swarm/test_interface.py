@@ -161,7 +161,9 @@ def test_a_comparison_of_models_shows_scores_in_place_of_losses(tmp_path):
         notes=["One table."],
         command="repeat <it>",
     )
-    assert [(r.run.sampler, r.run.variant, r.run.seed) for r in comparison.runs[:3]] == [
+    assert [
+        (r.run.entrant.name, r.run.entrant.variant, r.run.seed) for r in comparison.runs[:3]
+    ] == [
         ("woa", "published", 3),
         ("random", None, 3),
         ("woa", "published", 4),

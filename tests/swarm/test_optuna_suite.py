@@ -7,6 +7,8 @@ from optuna.testing import pytest_samplers as suite
 
 from optuna_swarm import SAMPLERS
 
+pytestmark = pytest.mark.slow
+
 CASES = [(name, {"population_size": 4}) for name in SAMPLERS] + [
     ("dbo", {}),
     ("ngo", {"variant": "published", "latin_hypercube": True}),

@@ -48,6 +48,7 @@ def test_a_new_sampler_for_every_trial(name, options):
     assert record(study) == record(run(name, mixed, 125, **options))
 
 
+@pytest.mark.slow
 def test_resume_from_sqlite_in_a_new_process(tmp_path):
     url = f"sqlite:///{tmp_path}/s.db"
     for name, sampler in SAMPLERS.items():
@@ -144,6 +145,7 @@ actions = st.tuples(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=80)
 @given(
     st.sampled_from(GUIDED + UNBIASED),

@@ -82,6 +82,7 @@ def sometimes_infinite(trial):
     ],
 )
 @every_sampler
+@pytest.mark.slow
 def test_beats_random_search(name, objective):
     assert typical_best(name, objective, 200) < 0.5 * random_best(objective)
 
@@ -139,6 +140,7 @@ def test_one_parameter_reaches_both_ends(name, suggest, ends):
 
 
 @every_sampler
+@pytest.mark.slow
 def test_moving_the_optimum_off_the_origin_changes_little(name):
     centred, moved = (
         typical_best(name, lambda trial, c=centre: sphere(trial, 6, c), 300, n_trials=300)
@@ -186,6 +188,7 @@ def test_constraints(name):
 
 @pytest.mark.parametrize("n_trials", [None, 3, 60])
 @every_sampler
+@pytest.mark.slow
 def test_the_search_goes_on_past_any_budget(name, n_trials):
     studies = [run(name, kinked, 500, n_trials=n_trials, seed=seed) for seed in range(3)]
     gains = [min(t.value for t in s.get_trials(False)[:100]) / s.best_value for s in studies]
