@@ -7,6 +7,7 @@ import pytest
 
 import kelm_models
 import optuna_swarm
+from tests.environment import ROOT
 
 PUBLIC = {
     f"{package.__name__}.{name}": value
@@ -29,6 +30,7 @@ def test_a_public_name_has_its_parameters_and_an_example(name):
     assert set(parameters) <= entries(docstring, "Args") | entries(docstring, "Attributes")
     assert entries(docstring, "Args") <= set(parameters)
     assert ">>>" in docstring
+    assert name in (ROOT / "docs/reference.rst").read_text().split()
 
 
 def test_a_misspelt_keyword_is_named():
