@@ -13,7 +13,6 @@ myst_heading_anchors = 3
 napoleon_use_ivar = True
 strip_signature_backslash = True  # keeps the underscore at the end of `study_`
 autodoc_typehints = "none"
-autodoc_preserve_defaults = True
 
 PACKAGES = "optuna_swarm", "kelm_models"
 

@@ -3,9 +3,10 @@
 import functools
 import inspect
 import os
+import re
 import shlex
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Literal, ParamSpec, Self, TypeAlias, TypeVar, get_args, get_origin
@@ -25,6 +26,8 @@ class _Options:
         for field in fields(self):
             value = getattr(self, field.name)
             if get_origin(field.type) is tuple:  # a user may give one value, or any sequence
+                if isinstance(value, Mapping):
+                    value = [f"{name}={_setting(item)}" for name, item in value.items()]
                 many = [value] if isinstance(value, str | int | float) else value
                 object.__setattr__(self, field.name, tuple(map(str, many)))
             for kind in get_args(field.type):
@@ -51,16 +54,39 @@ class FileOptions(_Options):
     """How to read a file.
 
     Args:
-        sheet: The workbook's sheet, by name or by number from 1.
+        sheet: The workbook's sheet, by name or by number from 1; the file in a zip archive; or the
+            matrices in a MATLAB file.
         encoding: The file's encoding, if it is not UTF-8, UTF-16, GBK or cp1252, or was misread.
+        separator: The character between cells, or tab or space, if it was misread.
+        decimal: The mark before a number's decimals, where the file leaves it open.
+        header: The line with the columns' names, or 0 for none, if it was misread.
+        pad_short_rows: Take rows with too few cells to lack their last ones.
+        keep_totals: Keep rows that hold the sums or means of other rows.
         missing: Values that stand for a missing cell, such as -200.
         date_order: How to read a date such as 01/02/03.
     """
 
     sheet: str | None = None
     encoding: str | None = None
+    separator: str | None = None
+    decimal: Literal["point", "comma"] | None = None
+    header: int | None = None
+    pad_short_rows: bool = False
+    keep_totals: bool = False
     missing: tuple[str, ...] = ()
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._at_least(header=0)
+        if not re.fullmatch(r"[\t !#-/:-@\\^_|~]?", self.separator_character() or ""):
+            self._refuse("separator", "one punctuation mark, tab or space")
+
+    def separator_character(self) -> str | None:
+        return {"tab": "\t", "\\t": "\t", "space": " "}.get(str(self.separator), self.separator)
+
+    def decimal_mark(self) -> str | None:
+        return {"point": ".", "comma": ","}.get(str(self.decimal))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,15 +94,17 @@ class DataOptions(FileOptions):
     """How to turn a table into training and test rows.
 
     Args:
+        not_missing: Numbers such as -999 that are real values, although they look like gaps.
         drop: Columns to leave out.
         role: COLUMN=number, category, text or date, in place of the role that was inferred.
         task: By default inferred from the target.
-        split: How rows are held out. By default by --group-column, by a timestamp column, or at
-            random.
+        split: How rows are held out. By default by time if the table has one, by group if it has
+            repeated subjects, and otherwise at random.
         time_column: The column that orders the rows in time.
+        time_zone: The zone, such as Europe/Berlin, of times that follow its clock changes.
         group_column: Rows with the same value here stay on one side of every split.
         test_size: The share of rows held out for the test. With 0, all rows are trained on.
-        test_data: A table of test rows, in place of --test-size.
+        test_data: A file of test rows, or in Python a DataFrame, in place of --test-size.
         folds: Cross-validation folds.
         lags: Forecast from this many past steps of every column.
         horizon: Forecast this many steps ahead; 1 by default.
@@ -84,11 +112,13 @@ class DataOptions(FileOptions):
         pca: Use principal components: this many, or below 1, those for this share of the variance.
     """
 
+    not_missing: tuple[str, ...] = ()
     drop: tuple[str, ...] = ()
     role: tuple[str, ...] = ()
     task: Literal["regression", "classification"] | None = None
     split: Literal["random", "time", "group"] | None = None
     time_column: str | None = None
+    time_zone: str | None = None
     group_column: str | None = None
     test_size: float = 0.2
     test_data: Path | None = None
@@ -242,6 +272,10 @@ def assignments(flag: str, texts: tuple[str, ...], form: str) -> list[tuple[str,
         if not name or not value:
             raise ValueError(f"{flag} takes {form}, got {name or value!r}.")
     return [(name.strip(), value.strip()) for name, _, value in pairs]
+
+
+def _setting(value: Any) -> str:
+    return ":".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
 
 
 def _value(text: str) -> Any:

@@ -20,18 +20,21 @@ from scipy import sparse
 SCHEMA = {
     "table_model": (
         "runs.table_model.TableModel",
-        "target preparation predictor task uncertainty",
+        "target preparation predictor task uncertainty encoding n_numbered",
     ),
     "task": ("predictors.tasks.Task", "classes is_flat"),
     "calibration": ("predictors.uncertainty.Calibration", "slopes"),
     "interval": ("predictors.uncertainty.ConformalInterval", "errors"),
     # From a table to features
-    "column": ("io.columns.Column", "name role missing date_order"),
+    "column": (
+        "io.columns.Column",
+        "name role missing date_order aliases verbatim decimal unit span zone first_year",
+    ),
     "preprocessor": (
         "features.preprocessor.Preprocessor",
         "columns encoders timeline calendar forecast owners kept fill components",
     ),
-    "timeline": ("io.timeline.Timeline", "columns"),
+    "timeline": ("io.timeline.Timeline", "columns parts zone"),
     "forecast": ("features.series.Forecast", "lags horizon step in_months"),
     "number": ("features.encoders.AsNumber", ""),
     "one_hot": ("features.encoders.OneHot", "categories"),

@@ -11,6 +11,7 @@ from rich import progress
 from rich.console import Console
 from rich.table import Column, Table
 
+from kelm_models.io.table import first_few
 from kelm_models.options import shell_line
 from kelm_models.report import summary
 from kelm_models.runs import files
@@ -74,7 +75,7 @@ def show_summary(metrics: dict[str, Any], out: Path, storage: str | None) -> Non
     if metrics["test"]:
         _table(*summary.score_table(metrics))
     say(summary.headline(metrics), *summary.cautions(metrics), *summary.remarks(metrics), "")
-    params = summary.first_few(
+    params = first_few(
         [f"{name}={shown(v)}" for name, v in metrics["best_params"].items()], _MOST_PARAMETERS
     )
     location = hide_passwords(storage or f"sqlite:///{(out / files.STUDY).as_posix()}")
@@ -90,9 +91,8 @@ def show_predictions(results: pd.DataFrame, out: Path) -> None:
     n_predicted = results["prediction"].count()
     say(*results.attrs["notes"], f"Wrote {n_predicted:,} predictions to {out}")
     if n_predicted < len(results):
-        say(
-            f"{len(results) - n_predicted:,} row(s) have too little known past, and are left blank."
-        )
+        reason = "have too little known past" if "origin" in results else "are empty or totals"
+        say(f"{len(results) - n_predicted:,} row(s) {reason}, and are left blank.")
 
 
 def show_comparison(comparison: Comparison, out: Path) -> None:

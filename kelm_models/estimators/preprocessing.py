@@ -18,6 +18,7 @@ from sklearn.utils.validation import validate_data
 from kelm_models.arrays import Array, Labels, Matrix
 from kelm_models.features.preprocessor import Preprocessor
 from kelm_models.io.dataset import Dataset
+from kelm_models.io.frames import read_frame
 from kelm_models.io.table import Table
 from kelm_models.options import DataOptions
 from kelm_models.predictors.layers import Scaling
@@ -66,7 +67,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         preprocessor = Preprocessor.fit(
             dataset.features, timeline, None, values, rows, may_be_sparse=may_be_sparse
         )
-        return cls(preprocessor).fit(frame), timeline.times(values) if timeline.columns else None
+        encoder = cls(preprocessor).set_output(transform="default").fit(frame)
+        return encoder, timeline.times(values) if timeline.columns else None
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
         return f"TableEncoder({len(self.preprocessor.needed_columns())} columns)"
@@ -89,7 +91,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
 def _as_table(frame: pd.DataFrame) -> Table:
     """The index is ignored, as everywhere in scikit-learn."""
-    return Table.of_frame(frame.reset_index(drop=True), "X")
+    return read_frame(frame.reset_index(drop=True), "X")
 
 
 def table_to_encode(X: Any) -> pd.DataFrame | None:

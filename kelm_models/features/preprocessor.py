@@ -15,7 +15,6 @@ from kelm_models.features.series import Forecast
 from kelm_models.io.columns import Column, Values
 from kelm_models.io.table import Table
 from kelm_models.io.timeline import Timeline
-from kelm_models.options import FileOptions
 from kelm_models.predictors.layers import Layer, Scaling
 
 MAX_FEATURE_CELLS = 100_000_000
@@ -110,7 +109,7 @@ class Preprocessor:
         own = [column for place, column in enumerate(self.columns) if place in used]
         return self.timeline.columns + own if self.forecast or self.calendar else own
 
-    def read(self, table: Table, options: FileOptions | None = None) -> Values:
+    def read(self, table: Table) -> Values:
         """The values of new rows. A column that is not needed is taken to be empty."""
         gaps = {
             c.name: np.full(
@@ -118,10 +117,7 @@ class Preprocessor:
             )
             for c in self.columns
         }
-        return gaps | {
-            column.name: column.with_options(options).read(table)
-            for column in self.needed_columns()
-        }
+        return gaps | {column.name: column.read(table) for column in self.needed_columns()}
 
     def sources(self) -> list[str]:
         """For each dense feature, the column that it comes from."""

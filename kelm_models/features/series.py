@@ -123,6 +123,7 @@ def forecast_steps(forecast: Forecast, times: Array, *tables: Table | None) -> R
         places = [f"{t.source}, line {line}" for t in tables if t for line in t.lines]
         raise ValueError(
             f"{places[repeats[0]]} has the time of {places[earlier]}. "
-            "A forecast needs one series, with one row for each step."
+            "A forecast needs one series, with one row for each step. If the clocks went back "
+            "there, name their zone, as in --time-zone Europe/Berlin."
         )
     return steps

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from kelm_models.features.series import Forecast, forecast_steps, looks_like_ser
 from kelm_models.features.splits import ForwardSplit, identical_rows, random_holdout
 from kelm_models.io.columns import is_missing
 from kelm_models.io.dataset import Dataset
+from kelm_models.io.subjects import near_identical_rows
 from kelm_models.io.table import Table
 
 _FEWEST_ROWS = 10
@@ -54,11 +55,11 @@ class SplitData:
     ) -> SplitData:
         options, values, timeline = dataset.options, dataset.values, dataset.timeline
         target = dataset.target.name
-        split = _kind_of_split(dataset)
+        split, labels = _choose_split(dataset)
         y = values[target]
         is_known = ~is_missing(y)
         if dataset.classifies:
-            y = np.array([dataset.spellings[word] for word in y], dtype=object)
+            y = pd.Series(y, dtype=object).map(dataset.spellings).to_numpy(object)
         times = timeline.times(values)
         rows = origins = np.flatnonzero(is_known & ~np.isnan(times))
         forecast = None
@@ -79,8 +80,8 @@ class SplitData:
             )
 
         groups = times[rows] if split == "time" else None
-        if dataset.group:
-            groups = values[dataset.group.name][rows]
+        if labels is not None:
+            groups = labels[rows]
         train, test = _hold_out(dataset, split, rows, y[rows], groups, seed)
         if forecast and len(test):  # nothing may be learned from after the first test origin
             train = train[times[rows[train]] <= times[origins[test]].min()]
@@ -139,22 +140,30 @@ class SplitData:
     def test_table(self) -> Table:
         """The test cases' rows as they were written."""
         table, other, rows = self.dataset.table, self.dataset.test_table, self.rows[self.test]
-        return other.take((rows - len(table)).tolist()) if other else table.take(rows.tolist())
+        part = other.take(rows - len(table)) if other else table.take(rows)
+        return replace(
+            part, columns=part.as_written() if len(rows) else part.columns, raw_cells=None
+        )
 
 
-def _kind_of_split(dataset: Dataset) -> str:
+def _choose_split(dataset: Dataset) -> tuple[str, Labels | None]:
+    """The kind of split that makes the test resemble new rows, and each row's group for it."""
     options, n_rows = dataset.options, len(dataset.table)
-    if options.split or dataset.group:
-        return options.split or "group"
-    if dataset.timeline.columns or options.lags:
-        return "time"
-    numbers = (dataset.values[c.name][:n_rows] for c in dataset.features if c.role == "number")
-    if looks_like_series(numbers, dataset.values[dataset.target.name][:n_rows]):
+    if dataset.group:
+        return "group", dataset.values[dataset.group.name]
+    if options.split or dataset.timeline.columns or options.lags:
+        return options.split or "time", None
+    numbers = [dataset.values[c.name] for c in dataset.features if c.role == "number"]
+    own = [values[:n_rows] for values in numbers]
+    if (labels := near_identical_rows(own)) is not None:
+        n_test_rows = len(numbers[0]) - n_rows
+        return "group", np.append(labels, labels.max() + 1 + np.arange(n_test_rows))
+    if looks_like_series(own, dataset.values[dataset.target.name][:n_rows]):
         raise ValueError(
             f"The rows of {dataset.table.source} look like a time series, which a random split "
             "would flatter. Choose --split time to test on the latest rows, or --split random."
         )
-    return "random"
+    return "random", None
 
 
 def _forecast_cases(dataset: Dataset, forecast: Forecast, times: Array, known: Rows) -> Fold:

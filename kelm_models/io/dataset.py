@@ -1,9 +1,9 @@
-"""A table, and any file of test rows, read into values: each column with its role."""
+"""A table, and any table of test rows, read into values: each column with its role."""
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import cast, get_args
 
@@ -11,24 +11,30 @@ import numpy as np
 import pandas as pd
 
 from kelm_models.arrays import Labels
-from kelm_models.io.columns import Column, Role
-from kelm_models.io.dates import DAY
-from kelm_models.io.numbers import written
+from kelm_models.io import names
+from kelm_models.io.columns import Column, Role, is_missing
+from kelm_models.io.frames import read_frame
+from kelm_models.io.gap_markers import settle_gap_markers
+from kelm_models.io.numbers import lone_number
 from kelm_models.io.reading import Source, read_table
-from kelm_models.io.roles import infer_role, uselessness
-from kelm_models.io.table import Table
-from kelm_models.io.timeline import Timeline
+from kelm_models.io.roles import infer_column, is_all_different, settle_spellings, uselessness
+from kelm_models.io.subjects import find_subject_column
+from kelm_models.io.table import Table, as_text
+from kelm_models.io.timeline import AmbiguousTimeError, Timeline, find_timeline
 from kelm_models.options import DataOptions, assignments
 from kelm_models.predictors.tasks import MAX_CLASSES, looks_like_classes
 
-_FEWEST_MOMENTS = 10
+_MOST_NAMED_CLASSES = 50
 
 
 @dataclass
 class Dataset:
-    """``values`` holds the rows of ``table``, then those of ``test_table``.
+    """The columns of a table by their use.
 
     Attributes:
+        timeline: The columns that give each row's time, if there are any.
+        group: The column whose values must stay on one side of a split, if there is one.
+        values: Each column's values in the rows of ``table``, then in those of ``test_table``.
         left_out: For each column that is not used, why.
         spellings: For each class, how the table most often writes it.
     """
@@ -49,33 +55,47 @@ class Dataset:
         cls, source: Source, target: str, options: DataOptions, keep: Collection[str] = ()
     ) -> Dataset:
         """Read a table. The columns in ``keep`` stay even if they look like identifiers."""
-        table = read_table(source, sheet=options.sheet, encoding=options.encoding, needs=[target])
+        table = read_table(source, options, needs=[target])
         if not len(table):
             raise ValueError(f"{table.source} has a header and no rows.")
         is_last = target.lower() == "last" and not table.has(target)
         target = table.names[-1 if is_last else table.find(target)]
-        test_table = None
+        dataset = cls(table, None, options)
+        dataset.target = dataset._read_column(dataset._target_column(target))
+        columns = dataset._read_columns(target)
+        numeric = [c for c in (dataset.target, *columns) if c.role == "number"]
+        real = [lone_number(text) for text in options.not_missing]
+        settle_gap_markers(numeric, dataset.values, table, real)
+        dataset._find_time(columns)
+        dataset._find_group(columns)
+        dataset._choose_features(columns, keep)
         if options.test_data is not None:
-            test_table = read_table(options.test_data, encoding=options.encoding, needs=[target])
-        dataset = cls(table, test_table, options)
-        dataset._read_target(target, options.task)
-        dataset._read_features(target, keep)
+            dataset._read_test_rows(options.test_data)
+        dataset._settle_task()
         return dataset
 
     @classmethod
     def without_target(cls, table: Table, options: DataOptions) -> Dataset:
+        """The features of an estimator's ``X``. It cannot ask, so a doubtful date is a feature."""
         dataset = cls(table, None, options)
-        dataset._read_features("", ())
+        columns = dataset._read_columns("")
+        with suppress(AmbiguousTimeError):
+            dataset._find_time(columns)
+        # Nor can it tell the user what it left out, so a column that only counts up is kept.
+        counting = [
+            c.name for c in columns if uselessness(c, dataset.values[c.name]) == "row number"
+        ]
+        dataset._choose_features(columns, counting)
         return dataset
 
     @property
     def classifies(self) -> bool:
         return self.target.role == "category"
 
-    def _named(self, name: str) -> str:
-        return self.table.names[self.table.find(name)]
+    def _named(self, name: str | None) -> str | None:
+        return None if name is None else self.table.names[self.table.find(str(name))]
 
-    def _given_roles(self) -> dict[str, Role]:
+    def _given_roles(self) -> dict[str | None, Role]:
         roles = {}
         for name, role in assignments("--role", self.options.role, "COLUMN=ROLE"):
             if role.lower() not in get_args(Role):
@@ -83,93 +103,128 @@ class Dataset:
             roles[self._named(name)] = cast(Role, role.lower())
         return roles
 
-    def _column(self, name: str, role: Role | None) -> Column:
-        column = Column(name, "category", self.options.missing, self.options.date_order)
-        column.role = role or infer_role(self.table, column)
-        if column.role == "date":
-            column.date_order = column.order_of_dates(self.table)
-        self.values[name] = column.read(self.table)
-        return column
-
-    def _add_test_rows(self, column: Column) -> None:
-        if self.test_table is not None:
-            self.values[column.name] = np.append(
-                self.values[column.name], column.read(self.test_table)
-            )
-
-    def _read_target(self, name: str, task: str | None) -> None:
-        given = self._given_roles().get(name)
-        column = self._column(name, given or ("number" if task == "regression" else None))
-        values = self.values[name]
+    def _target_column(self, name: str) -> Column:
+        task = self.options.task
+        if name in map(self._named, (self.options.time_column, self.options.group_column)):
+            raise ValueError("The target cannot also be the time column or the group column.")
+        role = self._given_roles().get(name) or ("number" if task == "regression" else None)
+        column = infer_column(self.table, name, role)
         if column.role in ("date", "clock") and task is None:
             raise ValueError(
-                f"{name!r} holds dates or times, and a target must be numbers or classes."
+                f"{name!r} holds dates or times, and a target must be numbers or classes. If they "
+                "are durations or numbers, add --task regression."
             )
-        is_numeric = column.role == "number"
-        if (
-            not is_numeric
-            or task == "classification"
-            or (task is None and looks_like_classes(values[~np.isnan(values)]))
-        ):
-            if column.role not in ("number", "category"):
-                column = self._column(name, "category")
-            self._add_test_rows(column)
-            if is_numeric:
-                words = ["" if np.isnan(v) else written(v) for v in self.values[name].tolist()]
-                self.values[name] = np.array(words, dtype=object)
-            self.target = replace(column, role="category")
-            self._settle_spellings(is_numeric)
-        else:
-            self._add_test_rows(column)
-            self.target = column
+        return column if column.role == "number" else replace(column, role="category")
 
-    def _settle_spellings(self, is_numeric: bool) -> None:
-        name = self.target.name
-        words = self.values[name]
-        if (n_classes := len(set(words) - {""})) > MAX_CLASSES:
-            raise ValueError(
-                f"{name!r} has {n_classes:,} values, past the limit of {MAX_CLASSES} classes."
-            )
-        cells = [*self.table.cells(name), *(self.test_table.cells(name) if self.test_table else [])]
-        for (word, cell), _ in Counter(zip(words, cells, strict=True)).most_common():
-            self.spellings.setdefault(word, word if is_numeric else cell.strip())
+    def _read_column(self, column: Column) -> Column:
+        if column.role == "category":
+            settle_spellings(column, self.table)
+        self.values[column.name] = column.read(self.table, learns=True)
+        return column
 
-    def _read_features(self, target: str, keep: Collection[str]) -> None:
+    def _read_columns(self, target: str) -> list[Column]:
+        """Read every column but the target and those that are dropped."""
         options, roles = self.options, self._given_roles()
-        self.left_out = {self._named(name): "dropped" for name in options.drop}
-        time_name = options.time_column and self._named(options.time_column)
-        group_name = options.group_column and self._named(options.group_column)
-        if target in (time_name, group_name):
-            raise ValueError("The target cannot also be the time column or the group column.")
-        if group_name:
-            self.group = self._column(group_name, "category")
-            self._add_test_rows(self.group)
+        self.left_out = {str(self._named(name)): "dropped" for name in options.drop}
+        time_name, group_name = map(self._named, (options.time_column, options.group_column))
+        columns = []
         for name in self.table.names:
-            if name in (target, group_name) or (name in self.left_out and name != time_name):
+            role = "category" if name == group_name else roles.get(name)
+            if name == target or (name in self.left_out and name not in (time_name, group_name)):
                 continue
-            column = self._column(name, roles.get(name))
-            is_wanted = name in roles or name in keep or name == time_name
-            if not is_wanted and (reason := uselessness(column, self.values[name])):
+            column = infer_column(self.table, name, role)
+            is_free = column.role == "category" and role is None and name != time_name
+            if is_free and is_all_different(self.table.column(name)):
+                self.left_out[name] = "identifier"
+            else:
+                columns.append(self._read_column(column))
+        return columns
+
+    def _find_time(self, columns: list[Column]) -> None:
+        options = self.options
+        if options.split in (None, "time") and options.group_column is None:
+            timeline = find_timeline(
+                columns, self.values, options, self._named(options.time_column)
+            )
+            self.timeline = timeline or self.timeline
+
+    def _find_group(self, columns: list[Column]) -> None:
+        if (name := self._named(self.options.group_column)) is not None:
+            self.group = next(column for column in columns if column.name == name)
+        elif not (self.options.split or self.options.lags or self.options.time_column):
+            free = [column for column in columns if column.name not in self._given_roles()]
+            self.group = find_subject_column(
+                free, self.target, self.values, self.timeline, self.table
+            )
+
+    def _choose_features(self, columns: list[Column], keep: Collection[str]) -> None:
+        wanted = {*self._given_roles(), *keep, self._named(self.options.time_column)}
+        # A calendar stands in for dates. A count such as the cycle may well be what drives the
+        # target, so it stays a feature, unless the user names it as the time or forecasts.
+        is_replaced = self.timeline.has_dates or self.options.time_column or self.options.lags
+        times = [column.name for column in self.timeline.columns]
+        for column in columns:
+            name = column.name
+            if column is self.group or (name in times and is_replaced):
+                continue
+            reason = None
+            if name not in wanted and name not in times:
+                is_index = name in self.table.index_names
+                reason = "index" if is_index else uselessness(column, self.values[name])
+                if (
+                    column.role == "date"
+                    and times
+                    and np.array_equal(self.values[name], self.timeline.times(self.values))
+                ):
+                    reason = "repeats the time"
+            if reason:
                 self.left_out[name] = reason
             else:
                 self.features.append(column)
-        if options.split in (None, "time") and not group_name:
-            self._find_timeline(time_name)
-        for column in (*self.features, *self.timeline.columns):
-            self._add_test_rows(column)
 
-    def _find_timeline(self, name: str | None) -> None:
-        clocks = [column for column in self.features if column.role == "clock"]
-        for column in self.features:
-            if column.name != name if name else column.role != "date":
-                continue
-            if column.role not in ("date", "number", "clock"):
-                raise ValueError(f"--time-column needs dates or numbers, and {name!r} holds words.")
-            times = self.values[column.name]
-            lacks_clock = column.role == "date" and not np.nansum(times % DAY)
-            timeline = Timeline([column, *clocks[: int(lacks_clock)]])
-            times = pd.Series(timeline.times(self.values))
-            if name or (times.nunique() >= _FEWEST_MOMENTS and times.notna().mean() > 0.9):
-                self.timeline = timeline
-                self.features = [c for c in self.features if c not in timeline.columns]
+    def _read_test_rows(self, source: Source) -> None:
+        used = [self.target, *self.features, *self.timeline.columns, *filter(None, [self.group])]
+        columns = {column.name: column for column in used}
+        options = replace(self.options, sheet=None, header=None)
+        if isinstance(source, pd.DataFrame):
+            source = read_frame(source, "The test table", options)
+        table = read_table(source, options, needs=columns, usual_encoding=self.table.encoding)
+        for name, column in columns.items():
+            self.values[name] = np.append(self.values[name], column.read(table))
+        self.test_table = table
+
+    def _settle_task(self) -> None:
+        """Turn a target of numbers into classes if it is those, and find the classes' spellings."""
+        name, task = self.target.name, self.options.task
+        values, is_numeric = self.values[name], not self.classifies
+        if is_numeric:
+            own = values[: len(self.table)]
+            if task == "regression" or not (task or _are_classes(name, own[~np.isnan(own)])):
                 return
+        codes, classes = pd.factorize(values, use_na_sentinel=False)
+        if (n_classes := int((~is_missing(classes)).sum())) > MAX_CLASSES:
+            raise ValueError(
+                f"{name!r} has {n_classes:,} values, past the limit of {MAX_CLASSES} classes."
+            )
+        self.values[name] = values = np.array(list(map(as_text, classes)), dtype=object)[codes]
+        self.target, start = replace(self.target, role="category"), 0
+        for table in filter(None, (self.table, self.test_table)):
+            codes, cells = table.distinct(self.target.name_in(table))
+            words = values[start + np.unique(codes, return_index=True)[1]]
+            for place in np.argsort(-np.bincount(codes), kind="stable").tolist():
+                # A number is written plainly, as 1 for 1.0, but keeps its leading zeros.
+                text = as_text(cells[place]).strip()
+                is_plain = is_numeric and not text.isdecimal()
+                self.spellings.setdefault(words[place], words[place] if is_plain else text)
+            start += len(table)
+
+
+def _are_classes(name: str, numbers: Labels) -> bool:
+    """A name such as ``fault_code`` or ``n_visits`` settles what the values alone leave open."""
+    if not len(numbers) or (numbers[:1000] % 1).any() or (numbers % 1).any():
+        return False
+    words, n_values = names.words(name), len(pd.unique(numbers))
+    is_class, is_count = (bool(pattern.search(words)) for pattern in (names.CLASS, names.COUNT))
+    if is_class and not is_count and n_values <= min(_MOST_NAMED_CLASSES, len(numbers) / 4):
+        return True
+    return looks_like_classes(numbers) and (n_values == 2 or is_class or not is_count)

@@ -1,112 +1,159 @@
-"""From a delimited text file to a table."""
+"""From a text file to a table. A sample of its lines shows the layout, and pandas parses it."""
 
 from __future__ import annotations
 
+import codecs
 import csv
-import io
-from bisect import bisect
+import re
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import replace
-from itertools import islice, repeat
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
-from charset_normalizer import from_bytes
+import pandas as pd
 
-from kelm_models.io.header import SAMPLE_ROWS, Row, table_of, usual_width
-from kelm_models.io.table import MAX_ROWS, Table, check_size
+from kelm_models.io import dates
+from kelm_models.io.header import HEAD_ROWS, find_header, is_value, later_rows, usual_width
+from kelm_models.io.numbers import AMBIGUOUS, NO_VALUE, TRUTHS, common_mark, decimal_mark
+from kelm_models.io.rows import data_rows
+from kelm_models.io.table import Table, check_size, plain
+from kelm_models.io.text_file import GAPS, TextFile, records
+from kelm_models.options import FileOptions
 
-_ENCODINGS = ["utf_8", "utf_16", "gb18030", "cp1252"]
 # In order of preference: a file with semicolons often has decimal commas too.
 _SEPARATORS = "\t;|, "
-_END_LINES = 250
+_NO_SEPARATOR = "\x1f"
+# Leading zeros and very many digits suggest a code, which must stay text until its role is known.
+_PLAIN_NUMBERS = {
+    mark: re.compile(
+        rf" *[-+]?((0|[1-9]\d{{0,14}})|\d*\{mark}\d+|\d+\{mark})([eE][-+]?\d\d?)? *|"
+        + "|".join(map(re.escape, GAPS))
+    )
+    for mark in ".,"
+}
 
 
-def delimited_table(path: Path, encoding: str | None) -> Table:
-    content = path.read_bytes()
-    if content.count(b"\n") > 2 * MAX_ROWS:  # too many even if every other line is empty
-        check_size(path.name, MAX_ROWS + 1, 1)
-    lines = io.StringIO(_decoded(content, encoding, path.name), newline=None).readlines()
+def read_delimited(
+    source: str,
+    content: Path | bytes,
+    options: FileOptions,
+    needs: Collection[str],
+    usual_encoding: str | None,
+) -> Table:
+    """Read a text file, given by its path or its bytes."""
     try:
-        separator = max(_SEPARATORS, key=lambda candidate: _regularity(lines, candidate))
-        width = usual_width(list(islice(_rows(lines, separator), SAMPLE_ROWS)))
-        check_size(path.name, sum(map(bool, map(str.strip, lines))) - SAMPLE_ROWS, width)
-        if (table := _plain_table(path.name, lines, separator)) is not None:
-            return table
-        return table_of(path.name, list(_rows(lines, separator, checks_quotes=True)))
-    except csv.Error as error:
-        raise ValueError(f"{path.name} cannot be read as a table: {error}.") from None
-
-
-def _plain_table(source: str, lines: list[str], separator: str) -> Table | None:
-    """The quick way, for a long file whose middle has no quotes, and no odd or empty rows.
-
-    The two ends go the usual way, and the middle is split all at once.
-    """
-    middle, after = lines[_END_LINES:-_END_LINES], len(lines) - _END_LINES
-    if not middle or any('"' in line for line in lines):
-        return None
-    tail = [(after + line, cells) for line, cells in _rows(lines[after:], separator)]
-    head = list(_rows(lines[:_END_LINES], separator))
-    if len(head) < SAMPLE_ROWS or not tail:
-        return None
-    ends = table_of(source, head + tail)
-    width, text = len(ends.names), "".join(middle)
-    if separator == " ":
-        cells, widths = text.split(), set(map(len, map(str.split, middle)))
-    else:
-        cells = text[:-1].replace("\n", separator).split(separator)
-        widths = {count + 1 for count in map(str.count, middle, repeat(separator))}
-    columns = [cells[place::width] for place in range(width)]
-    # Only then is no column left out as empty, and no row as empty or as a repeated header.
-    is_plain = widths == {width} == {len(cells) for _, cells in head[-20:]}
-    first = set(map(str.strip, columns[0]))
-    if not is_plain or "" in first or ends.names[0] in first:
-        return None
-    cut = bisect(ends.lines, _END_LINES)
-    numbers = [*ends.lines[:cut], *range(_END_LINES + 1, after + 1), *ends.lines[cut:]]
-    joined = [own[:cut] + more + own[cut:] for own, more in zip(ends.columns, columns, strict=True)]
-    return replace(ends, columns=joined, lines=numbers)
-
-
-def _decoded(content: bytes, encoding: str | None, name: str) -> str:
+        codecs.lookup(options.encoding or "utf-8")
+    except LookupError:
+        raise ValueError(f"--encoding {options.encoding} is not a known encoding.") from None
     try:
-        text = (
-            content.decode(encoding)
-            if encoding
-            else from_bytes(content, cp_isolation=_ENCODINGS).best()
-        )
-    except (LookupError, UnicodeError) as error:
-        raise ValueError(f"{name} cannot be read with --encoding {encoding}: {error}.") from None
-    if text is None:
-        raise ValueError(f"{name} is not text in a usual encoding. Name it with --encoding.")
-    return str(text).removeprefix("\ufeff").rstrip("\x1a")
+        with _long_cells():
+            text = TextFile.decoded(source, content, options.encoding, usual_encoding)
+            return _read(text, options, needs)
+    except UnicodeError as error:
+        reason = "is not text in a usual encoding. If it is text, name one with --encoding."
+        if options.encoding:
+            reason = f"cannot be read with --encoding {options.encoding}: {error}."
+        raise ValueError(f"{source} {reason}") from None
+    except (csv.Error, pd.errors.ParserError) as error:
+        raise ValueError(f"{source} cannot be read as a table: {str(error).strip()}.") from None
 
 
-def _rows(lines: list[str], separator: str, checks_quotes: bool = False) -> Iterator[Row]:
-    tidied = (" ".join(line.split()) for line in lines) if separator == " " else lines
-    reader = csv.reader(tidied, delimiter=separator, skipinitialspace=True)
-    first = 1
-    for cells in reader:
-        if checks_quotes and reader.line_num > first:
-            # A stray quotation mark would silently swallow the rows that follow.
-            try:
-                next(csv.reader(lines[first - 1 : reader.line_num], reader.dialect, strict=True))
-            except csv.Error:
-                raise csv.Error(f"a quotation mark in line {first} is not closed") from None
-        if "".join(cells).strip():
-            yield first, cells
-        first = reader.line_num + 1
+def _read(text: TextFile, options: FileOptions, needs: Collection[str]) -> Table:
+    with text.open_text() as file:
+        head = [*islice(file, 50)]
+        # A wide table is judged by fewer lines.
+        head += islice(file, min(HEAD_ROWS, 10**6 // (1 + max(map(len, head), default=0))))
+        is_short = not file.read(1)
+    text.separator = separator = options.separator_character() or _find_separator(head)
+    text.is_padded = separator == " " or any(f'{separator} "' in line for line in head)
+    rows = [row for row in text.records(head) if "".join(row[1]).strip("\0\x1a \t")]
+    check_size(text.source, 0, usual_width([cells for _, cells in rows]))
+    spaced_lines = head if separator == " " else None
+    header = find_header(text.source, rows, needs, options.header, spaced_lines)
+    text.first_line, n_names = header.first_line, len(header.names)
+    sample = [cells for line, cells in rows if line >= header.first_line]
+    text.width = max([n_names, *map(len, sample)])
+    if not is_short:
+        text.check_length(n_names, sum(map(len, head)) / len(head))
+        sample = [*sample[:100], *text.spread_rows()]
+    cells = [[row[j] for row in sample if j < len(row)] for j in range(n_names)]
+    file_mark = common_mark(cells[j] for j in header.value_columns if j < n_names)
+    mark = options.decimal_mark() or file_mark or "."
+    # In a short file, one number can show a mark that the model's training file contradicts.
+    is_certain = bool(options.decimal) or (file_mark is not None and not is_short)
+    types = [_parser_type(own, mark, is_certain, is_short) for own in cells]
+    columns, lines, widths = text.parse(types, mark)
+    table = Table(
+        text.source,
+        header.names,
+        columns,
+        lines,
+        options,
+        decimal=file_mark,
+        encoding=text.encoding,
+        raw_cells=text.raw_cells,
+    )
+    return data_rows(table, header, widths)
 
 
-def _regularity(lines: list[str], separator: str) -> tuple[bool, float]:
-    """Whether nearly all rows split alike, and failing that how many do."""
+@contextmanager
+def _long_cells() -> Iterator[None]:
+    """Lift the csv module's limit of 131,072 characters in a cell."""
+    limit = csv.field_size_limit(2**31 - 1)
     try:
-        sample = list(islice(_rows(lines, separator), SAMPLE_ROWS))
-    except csv.Error:
-        return False, -2
-    width = usual_width(sample)
-    if width < 2:
-        return False, 0 if separator == "," else -1
-    share = Counter(len(cells) for _, cells in sample)[width] / len(sample)
-    return (True, 0) if share > 0.8 else (False, share)
+        yield
+    finally:
+        csv.field_size_limit(limit)
+
+
+def _parser_type(cells: list[str], mark: str, is_mark_certain: bool, is_short: bool) -> Any:
+    """The type to parse a column as, judged by a sample of its cells."""
+    if all(map(_PLAIN_NUMBERS[mark].fullmatch, cells)):
+        is_clear = is_mark_certain or decimal_mark(cells) or not AMBIGUOUS.search("\t".join(cells))
+        return float if is_clear else str
+    present = [cell for cell in cells[:: len(cells) // 20 + 1] if plain(cell) not in NO_VALUE]
+    if is_short or not present:
+        return str
+    if all(cell.isascii() and dates.looks_like_date(cell) for cell in present):
+        # Dates are converted as an array of bytes, so no string object is made for each.
+        return f"S{max(map(len, cells)) + 1}"
+    return str if any(is_value(c) or plain(c) in TRUTHS for c in present) else None
+
+
+def _find_separator(lines: list[str]) -> str:
+    """The separator that splits the lines evenly, and leaves the most text as numbers and dates."""
+    lines = [line for line in lines if line.strip()]
+    ranks = {}
+    for separator in _SEPARATORS:
+        if separator != "," and not any(separator in line for line in lines[len(lines) // 2 :]):
+            continue
+        try:
+            rows = [cells for _, cells in records(lines, separator, True) if cells]
+        except csv.Error:
+            continue
+        later = later_rows(rows)[:200]
+        if (width := usual_width(later)) < 2:
+            continue
+        widths = Counter(map(len, later))
+        is_even = widths[width] > 0.8 * len(later)
+        # Some programs leave out the empty cells at the end of a row.
+        is_ragged = separator != " " and widths[1] < len(later) / 2 and len(rows[0]) >= max(widths)
+        n_characters = sum(len(cell) for cells in later[:20] for cell in cells if is_value(cell))
+        is_likely = is_even or is_ragged or (widths[width] >= len(later) / 2 and n_characters > 0)
+        ranks[separator] = is_likely, n_characters * (0.75 if separator == " " else 1), is_even
+    best = max(ranks, key=ranks.__getitem__, default=",")
+    if best in ", " and _is_one_column(lines, best):
+        return _NO_SEPARATOR
+    return best if best != " " or ranks[best][0] else ","
+
+
+def _is_one_column(lines: list[str], separator: str) -> bool:
+    """Whether the lines are dates with a space, or numbers with a decimal comma under one name."""
+    if not all(is_value(line.strip()) for line in lines[len(lines) // 2 :][:20]):
+        return False
+    header = next((line for line in reversed(lines[:10]) if not is_value(line.strip())), None)
+    if separator == ",":
+        return header is not None and "," not in header
+    return header is None or not len(header.split()) == len(lines[-1].split()) > 2

@@ -1,5 +1,6 @@
 """The table behind ``kelm demo``."""
 
+from kelm_models.io.frames import read_frame
 from kelm_models.io.table import Table
 
 SOURCE = "the diabetes table"
@@ -11,4 +12,4 @@ def demo_table() -> Table:
     from sklearn.datasets import load_diabetes
 
     frame = load_diabetes(as_frame=True, scaled=False).frame.rename(columns={"target": TARGET})
-    return Table.of_frame(frame, SOURCE)
+    return read_frame(frame, SOURCE)

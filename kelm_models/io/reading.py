@@ -1,82 +1,134 @@
-"""From a file, or a DataFrame, to a table of cells."""
+"""From a file of any supported format, or a DataFrame, to a table."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from contextlib import suppress
-from pathlib import Path
+import gzip
+import io
+import zlib
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
 from typing import TypeAlias
+from zipfile import BadZipFile, ZipFile
 
 import pandas as pd
-from python_calamine import CalamineError, CalamineWorkbook
 
-from kelm_models.io.delimited import delimited_table
-from kelm_models.io.header import table_of
-from kelm_models.io.numbers import plain
-from kelm_models.io.table import Table, as_cell, check_size
-from kelm_models.options import PathLike
+from kelm_models.io.delimited import read_delimited
+from kelm_models.io.frames import read_frame, read_matlab, read_parquet
+from kelm_models.io.table import MAX_BYTES, Table, check_bytes, plain
+from kelm_models.options import FileOptions, PathLike
 
 Source: TypeAlias = PathLike | pd.DataFrame | Table
 
-MAX_FILE_BYTES = 500 * 2**20
-_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls")
+_SAVE = "Save the table as CSV or .xlsx."
+_UNPACK = "Unpack it first, or pack it as .zip or .gz."
+_CONVERT = "Read it into a DataFrame for tune_table, or save the table as CSV."
+# The formats that are not read: each one's name, suffixes, first bytes, and what to do.
+_UNSUPPORTED = [
+    ("ARFF", ".arff", (b"@relation",), "Convert it to CSV with Weka, or use scipy.io.arff."),
+    ("JSON", ".json .jsonl .ndjson .geojson .ipynb", (b'{"', b"[{", b"{\n", b"[\n"), _CONVERT),
+    ("HTML or XML", ".html .htm .xml", (b"<?xml", b"<html", b"<!doctype", b"<table"), _SAVE),
+    ("OpenDocument", ".ods .odt .fods", (), _SAVE),
+    ("Numbers or WPS", ".numbers .et", (), _SAVE),
+    ("PDF", ".pdf", (b"%pdf",), _SAVE),
+    ("Word or PowerPoint", ".doc .docx .rtf .ppt .pptx", (), _SAVE),
+    ("HDF5 or NetCDF", ".h5 .hdf5 .hdf .nc", (b"\x89hdf", b"cdf\x01", b"cdf\x02"), _CONVERT),
+    ("SQLite or Access", ".db .sqlite .sqlite3 .mdb .accdb .dbf", (b"sqlite format",), _CONVERT),
+    ("SPSS, Stata or SAS", ".sav .dta .sas7bdat .xpt", (), _CONVERT),
+    ("R", ".rds .rda .rdata", (), "Save the table with write.csv."),
+    ("Feather", ".feather .arrow .orc .avro", (b"arrow1",), _CONVERT),
+    ("NumPy or pickle", ".npy .npz .pkl .pickle .joblib", (b"\x93numpy",), _CONVERT),
+    ("TDMS", ".tdms", (), _CONVERT),
+    ("archive", ".7z .rar .tar .tgz .bz2 .xz .zst", (b"7z\xbc", b"rar!", b"\xfd7zxz"), _UNPACK),
+    ("image", ".png .jpg .jpeg .gif .tif .tiff", (b"\x89png", b"\xff\xd8\xff"), _SAVE),
+]
 
 
 def read_table(
     source: Source,
+    options: FileOptions | None = None,
     *,
-    sheet: str | None = None,
-    encoding: str | None = None,
-    needs: Sequence[str] = (),
+    needs: Collection[str] = (),
+    usual_encoding: str | None = None,
 ) -> Table:
-    """The cells as text. Of several sheets, the only one with the columns in ``needs`` is taken."""
+    """Read a table.
+
+    Args:
+        source: A file's path, or a DataFrame. A file's content tells its format.
+        options: What the user said about reading it.
+        needs: Columns that it is expected to have. They help to find the sheet and the header.
+        usual_encoding: The encoding to expect, unless the file is plainly in Unicode.
+    """
+    options = options or FileOptions()
     if isinstance(source, Table):
         return source
     if isinstance(source, pd.DataFrame):
-        return Table.of_frame(source)
+        return read_frame(source, "The table", options)
     path = Path(source)
     if not path.is_file():
         raise ValueError(f"There is no file {path}.")
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise ValueError(f"{path.name} is larger than the limit of {MAX_FILE_BYTES >> 20} MiB.")
-    if path.suffix.lower() not in _WORKBOOKS:
-        return delimited_table(path, encoding)
+    check_bytes(path.name, path.stat().st_size)
+    name, content = path.name, path.resolve()
     try:
-        with path.open("rb") as file:
-            return _from_workbook(CalamineWorkbook.from_filelike(file), path.name, sheet, needs)
-    except CalamineError as error:
-        raise ValueError(f"{path.name} cannot be read as a workbook: {error}.") from None
+        name, unpacked, options = _unpacked(name, content, options)
+    except (BadZipFile, gzip.BadGzipFile, EOFError, zlib.error, RuntimeError) as error:
+        kind = "a workbook" if path.suffix.lower().startswith(".xls") else "an archive"
+        raise ValueError(f"{path.name} cannot be read as {kind}: {error}.") from None
+    top = _top(unpacked)
+    _check_supported(name, top)
+    if top.startswith(b"PAR1"):
+        return read_parquet(name, unpacked, options)
+    is_matlab = top.startswith(b"MATLAB ") and b"MAT-file" in top[:30]
+    if is_matlab or (name.lower().endswith(".mat") and b"\0" in top):
+        return read_matlab(name, _all(unpacked), options)
+    if top.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        from kelm_models.io.workbook import read_workbook  # calamine is loaded only when needed
+
+        return read_workbook(name, _all(unpacked), options, needs)
+    return read_delimited(name, unpacked, options, needs, usual_encoding)
 
 
-def _from_workbook(
-    book: CalamineWorkbook, source: str, sheet: str | None, needs: Sequence[str]
-) -> Table:
-    names = book.sheet_names
-    if sheet is not None or len(names) == 1:
-        known = {str(place + 1): name for place, name in enumerate(names)} | {
-            plain(n): n for n in names
+def _unpacked(name: str, path: Path, options: FileOptions) -> tuple[str, Path | bytes, FileOptions]:
+    """The name and content of the file in a zip or gzip archive, or else of the file itself."""
+    top = _top(path)
+    _check_supported(name, top)
+    if top.startswith(b"\x1f\x8b"):
+        with gzip.open(path) as file:
+            content = file.read(MAX_BYTES + 1)
+        check_bytes(f"{name}, unpacked,", len(content))
+        return name.removesuffix(".gz"), content, options
+    if not top.startswith(b"PK\x03\x04"):
+        return name, path, options
+    with ZipFile(path) as archive:
+        if "[Content_Types].xml" in archive.namelist():  # a workbook is a zip archive too
+            return name, path, options
+        members = {
+            PurePosixPath(info.filename).name: info
+            for info in archive.infolist()
+            if not info.is_dir() and not PurePosixPath(info.filename).name.startswith(".")
         }
-        if (name := known.get(plain(str(sheet or 1)))) is None:
-            raise ValueError(f"{source} has no sheet {sheet!r}. It has: {', '.join(names)}.")
-        return _from_sheet(book, source, name)
-    tables = {}
-    for name in names:
-        with suppress(ValueError):  # an empty sheet, or one with notes
-            if len(table := _from_sheet(book, f"{source}, sheet {name}", name)) > 0:
-                tables[name] = table
-    fitting = [name for name, table in tables.items() if all(map(table.has, needs))] or [*tables]
-    if len(fitting) != 1:
-        raise ValueError(f"{source} has the sheets {', '.join(names)}. Choose one with --sheet.")
-    return tables[fitting[0]]
+        chosen = [n for n in members if not plain(n).startswith(("readme", "licen"))]
+        if len(chosen) != 1:
+            chosen = [n for n in members if plain(n) == plain(str(options.sheet))]
+            options = replace(options, sheet=None)
+        if len(chosen) != 1:
+            raise ValueError(f"{name} holds {', '.join(members)}. Choose one with --sheet.")
+        check_bytes(f"{name}, unpacked,", members[chosen[0]].file_size)
+        return chosen[0], archive.read(members[chosen[0]]), options
 
 
-def _from_sheet(book: CalamineWorkbook, source: str, name: str) -> Table:
-    sheet = book.get_sheet_by_name(name, load_merged_cells=True)
-    check_size(source, *((place + 1 for place in sheet.end) if sheet.end else (0, 0)))
-    grid = [list(map(as_cell, row)) for row in sheet.to_python(skip_empty_area=False)]
-    # A cell that is merged down its column holds for each of those rows.
-    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
-        if grid and left == right < len(grid[0]):
-            for cells in grid[top + 1 : bottom + 1]:
-                cells[left] = grid[top][left]
-    return table_of(source, [row for row in enumerate(grid, 1) if "".join(row[1]).strip()])
+def _check_supported(name: str, top: bytes) -> None:
+    suffix = Path(name.lower().removesuffix(".gz")).suffix
+    start = top.removeprefix(b"\xef\xbb\xbf").lstrip().lower().replace(b"\r", b"")
+    for kind, suffixes, starts, remedy in _UNSUPPORTED:
+        if suffix in suffixes.split() or start.startswith(starts):
+            raise ValueError(f"{name} is in a format that is not supported: {kind}. {remedy}")
+
+
+def _top(content: Path | bytes) -> bytes:
+    with content.open("rb") if isinstance(content, Path) else io.BytesIO(content) as file:
+        return file.read(256)
+
+
+def _all(content: Path | bytes) -> bytes:
+    return content.read_bytes() if isinstance(content, Path) else content

@@ -2,61 +2,107 @@
 
 from __future__ import annotations
 
-import math
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
 
-from kelm_models.arrays import Labels
-from kelm_models.io import dates
-from kelm_models.io.columns import Column, Role, is_missing, plain_numbers
-from kelm_models.io.header import UNNAMED
-from kelm_models.io.numbers import decimal_mark, marks_that_fit, plain
-from kelm_models.io.table import Table
+from kelm_models.arrays import Array, Labels
+from kelm_models.io import dates, names
+from kelm_models.io.columns import Column, Role, extremes, is_missing
+from kelm_models.io.numbers import (
+    NO_LABEL,
+    NO_VALUE,
+    lone_number,
+    marks_that_fit,
+    with_suffix,
+)
+from kelm_models.io.table import (
+    Table,
+    as_text,
+    distinct_cells,
+    first_few,
+    holds_numbers,
+    plain,
+    tidy,
+)
 
 UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, Japanese and Chinese
 UNSPACED_RUN = re.compile(f"[{UNSPACED}]+")
-_SAMPLE_CELLS = 500
+_SAMPLE_CELLS = 400
 _FEWEST_WORDS = 3
 _MOST_SHORT_CATEGORIES = 20
-_NAMES_A_ROW = re.compile(
-    rf"(.*[ _.-])?(id|no|nr|index|idx|serial|uuid)\.?|"
-    rf"(row|serial|sample|record)[ _]?(number|names?)?|#|"
-    rf"{UNNAMED}:? \d+|.*(编号|序号|编码|单号|id号)"
-)
-_NAMES_A_DATE = re.compile(r"(?<![a-z])(date|timestamp)|日期|^(day|time|时间)$")
 _WITH_UNIT = re.compile(r"([-+]?[\d.,]+) ?[^\d\s.,:/-][^\s]{0,7}")
+# People type these in any letter case, so short as they are, their case means nothing.
+_ANSWERS = ({"m", "f"}, {"y", "n"}, {"t", "f"}, {"l", "r"})
+_SHORT_WORDS = {"no", "ok", "ng", "on", "up", "ja"}
+_UNIQUE_SAMPLE = 5000
 
 
-def infer_role(table: Table, column: Column) -> Role:
-    """By most of the cells, so that a stray one becomes an error and does not change the role."""
-    every = table.cells(column.name)
-    spaced = every[:: max(1, len(every) // _SAMPLE_CELLS)]
-    may_be_date = _NAMES_A_DATE.search(plain(column.name))
-    if (
-        not may_be_date
-        and any(spaced)
-        and plain_numbers(spaced, decimal_mark(spaced) or ".") is not None
-    ):
-        return "number"
-    cells = [cell for cell in spaced if not column.is_gap(cell)]
-    cells = cells or [cell for cell in dict.fromkeys(every) if not column.is_gap(cell)]
+def infer_column(table: Table, name: str, role: Role | None = None) -> Column:
+    """A column with the given or the inferred role, ready to be read."""
+    place, raw = table.find(name), table.column(name)
+    aliases = table.aliases[place] if table.aliases else ()
+    column = Column(name, role or "number", [*table.options.missing], aliases=[*aliases])
+    cells = [] if raw.dtype.kind in "iufmM" else _sample(raw, column)
+    if role in (None, "number") and name not in table.declared:
+        column.unit = _unit(name, cells, table.decimal or ".", is_number=role == "number")
+    column.role = role or ("number" if column.unit else _role(table, name, raw, cells))
+    return column
+
+
+def _unit(name: str, cells: list[str], mark: str, is_number: bool) -> str:
+    """``"s"`` if the cells are durations, ``"K"`` if they end in multiples, or else nothing."""
+    clocks = list(filter(dates.looks_like_clock, cells))
+    if 2 * len(clocks) > len(cells):
+        seconds = dates.DateFields.of(pd.Series(clocks, dtype=object), True).seconds()[0]
+        return "s" if is_number or (seconds > dates.DAY).any() else ""
+    multiples = [cell.strip() for cell in cells if not np.isnan(with_suffix(cell, mark))]
+    suffixes = {cell[-1] for cell in multiples}
+    # K alone may be kelvin, and M alone molar. A few values such as 4K and 1M may be names.
+    are_multiples = len(suffixes) > 1 or not suffixes <= set("KMB") or "vol" in names.words(name)
+    return "K" if are_multiples and len(set(multiples)) > _MOST_SHORT_CATEGORIES else ""
+
+
+def _sample(raw: pd.Series, column: Column) -> list[str]:
+    """Cells from all over the column that are not gaps."""
+    gaps = NO_VALUE | set(map(plain, column.missing))
+    size = _SAMPLE_CELLS if raw.dtype.kind != "S" else 20  # bytes are known to look like dates
+    for cells in (raw.iloc[:: max(1, len(raw) // size)].tolist(), None):
+        texts = map(as_text, distinct_cells(raw)[1] if cells is None else cells)
+        if present := [text for text in texts if plain(text[:80]) not in gaps]:
+            return present
+    return []
+
+
+def _role(table: Table, name: str, raw: pd.Series, cells: list[str]) -> Role:
+    """Most of the cells decide, so that a stray one becomes an error and changes no role."""
+    if name in table.declared:
+        return "category"
+    if raw.dtype.kind in "mM":
+        return "date" if raw.dtype.kind == "M" else "number"
+    if holds_numbers(raw):
+        sample = raw.to_numpy()[:: max(1, len(raw) // _SAMPLE_CELLS)].astype(float)
+        return "date" if _are_dates(name, sample[~np.isnan(sample)]) else "number"
     counts = Counter(cells)
 
     def mostly(test: Callable[[str], object]) -> bool:
         return 2 * sum(count for cell, count in counts.items() if test(cell)) > len(cells)
 
-    if may_be_date and mostly(dates.is_date_as_number):
-        return "date"
     # Measurements stay numbers even if most read, say, "below limit".
-    n_numbers = sum(map(bool, map(marks_that_fit, counts)))
-    if mostly(marks_that_fit) or n_numbers > max(_MOST_SHORT_CATEGORIES, len(counts) / 2):
-        return "number"
+    numbers = [cell for cell in counts if marks_that_fit(cell)]
+    if mostly(marks_that_fit) or len(numbers) > max(_MOST_SHORT_CATEGORIES, len(counts) / 2):
+        if _are_dates(name, np.array([lone_number(cell) for cell in numbers])):
+            return "date"
+        is_identifier = any(
+            p.fullmatch(names.words(name)) for p in (names.IDENTIFIER, names.PERSON)
+        )
+        has_letters = is_identifier and len(numbers) < len(counts)  # as in 207 and 207a
+        return "category" if has_letters or _are_codes(name, counts) else "number"
     # 10.03.04 is a date or a time, and a column of times has many that are no date.
-    n_clocks = sum(not math.isnan(dates.to_clock(cell)) for cell in counts)
+    n_clocks = sum(map(dates.looks_like_clock, counts))
     if 2 * n_clocks > len(counts) and n_clocks > sum(map(dates.looks_like_date, counts)):
         return "clock"
     if mostly(dates.looks_like_date):
@@ -67,35 +113,155 @@ def infer_role(table: Table, column: Column) -> Role:
     return "text" if is_varied and np.mean([*map(n_words, cells)]) >= _FEWEST_WORDS else "category"
 
 
+def _are_dates(name: str, numbers: Array) -> bool:
+    """Numbers such as 20240105 are dates by themselves. Counts of days or seconds need a name."""
+    if not len(numbers) or np.median(numbers) < 100:
+        return False
+    if names.DATE.search(names.words(name)):
+        has_short_year = (
+            not np.isnan(dates.from_digits(numbers, True)).any() and numbers.max() > 9999
+        )
+        return has_short_year or np.isnan(dates.from_numbers(numbers)).mean() < 0.5
+    is_identifier = names.IDENTIFIER.fullmatch(names.words(name))
+    is_varied = len(np.unique(numbers)) > (12 if numbers.max() < 1e6 else 6)
+    return is_varied and not is_identifier and not np.isnan(dates.from_digits(numbers)).any()
+
+
+def _are_codes(name: str, counts: Counter[str]) -> bool:
+    """Whole numbers with leading zeros are codes, unless they count, as months or hours do."""
+    cells = [cell.strip().lstrip("'") for cell in counts]
+    if not all(map(str.isdecimal, cells)) or not any(c[0] == "0" and len(c) > 1 for c in cells):
+        return False
+    if names.CODE.search(names.words(name)):
+        return True
+    numbers = np.array([float(cell) for cell in cells])
+    if names.time_part(name) or np.ptp(numbers) < 2 * len(numbers):
+        return False
+    return len(cells) <= min(_MOST_SHORT_CATEGORIES, counts.total() / 3)
+
+
 def n_words(text: str) -> float:
     """In scripts without spaces, two characters count as a word."""
     unspaced = sum(map(len, UNSPACED_RUN.findall(text)))
     return len(UNSPACED_RUN.sub(" ", text).split()) + unspaced / 2
 
 
+def settle_spellings(column: Column, table: Table) -> None:
+    """Decide which categories keep their spelling, and note what letter case did."""
+    codes, cells = table.distinct(column.name)
+    spellings: dict[str, Counter[str]] = defaultdict(Counter)
+    for cell, count in zip(cells, np.bincount(codes).tolist(), strict=True):
+        text = tidy(as_text(cell))
+        spellings[text.casefold()][text] += count
+    for marker in ("", *column.missing):
+        spellings.pop(plain(marker), None)
+    mixed = {word for word, counts in spellings.items() if len(counts) > 1}
+    if column.name in table.declared:  # the user's own categories all differ, and none is a gap
+        apart = mixed | (spellings.keys() & NO_LABEL)
+    else:
+        mixed -= NO_VALUE
+        cased = {word for word in spellings if word != word.upper()} - NO_VALUE
+        apart = _told_apart_by_case(mixed, cased)
+        _note_letter_case(column.name, spellings, apart, mixed - apart, table)
+        # Na is sodium, and NA among other codes of two capitals is one more of those.
+        are_codes = len(cased) > 1 and all(
+            t.isupper() and len(t) == 2 for w in cased for t in spellings[w]
+        )
+        column.verbatim = [t for t in spellings.get("na", ()) if t in ("Na", "NA" * are_codes)]
+    padded = {word for word in spellings if re.fullmatch(r"0\d+", word)}
+    column.verbatim = [*column.verbatim, *(t for w in sorted(apart | padded) for t in spellings[w])]
+
+
+def _told_apart_by_case(mixed: set[str], cased: set[str]) -> set[str]:
+    """Of the words that a column writes in several ways, those where each way means another thing.
+
+    Case tells genotypes apart (AA, Aa, aa), and symbols (Co, CO) unless the column is careless with
+    it elsewhere. ``cased`` holds all of the column's words that have a case.
+    """
+    genotypes = {word for word in mixed if re.fullmatch(r"(([a-z])/?\2)+", word)}
+    symbols = {word for word in mixed if word.isalpha() and len(word) <= 2} - _SHORT_WORDS
+    is_all_mixed = len(cased) > 1 and cased <= mixed
+    is_careless = mixed - symbols - genotypes or cased in _ANSWERS or is_all_mixed
+    return genotypes if is_careless else genotypes | symbols
+
+
+def _note_letter_case(
+    name: str, spellings: dict[str, Counter[str]], apart: set[str], merged: set[str], table: Table
+) -> None:
+    if apart:
+        listed = first_few([text for word in sorted(apart) for text in spellings[word]], 8)
+        table.notes.append(f"{name}: letter case tells these values apart: {listed}.")
+    if merged:
+        n_cells = sum(spellings[word].total() - max(spellings[word].values()) for word in merged)
+        example = " and ".join([*spellings[min(merged)]][:2])
+        table.notes.append(
+            f"{name}: {n_cells:,} cell(s) differ from others only in letter case, as {example} do, "
+            "and count as the same."
+        )
+
+
+def is_all_different(raw: pd.Series) -> bool:
+    """Whether a long column of words names its rows. It is then left out without being read.
+
+    Repeats would show in a run of rows if the table is sorted, and in a spread of rows if not.
+    """
+    if len(raw) < 4 * _UNIQUE_SAMPLE:
+        return False
+    return (
+        raw.iloc[:_UNIQUE_SAMPLE].is_unique
+        and raw.iloc[
+            np.random.default_rng(0).choice(len(raw), 2 * _UNIQUE_SAMPLE, replace=False)
+        ].is_unique
+    )
+
+
 def uselessness(column: Column, values: Labels) -> str | None:
     """Why a column should be left out, if it should."""
-    is_gap = is_missing(values)
-    present = values[~is_gap]
-    if column.role == "number" and (present != present.round()).any() and np.ptp(present):
+    if not column.holds_words:
+        low, high = extremes(values)
+        if not low < high:
+            return "constant" if low == low else "empty"
+        if column.role != "number" or (values[:_SAMPLE_CELLS] % 1 > 0).any():
+            return None
+        return _numbering(column.name, values[~np.isnan(values)], high - low)
+    # A short stretch shows that most columns are neither constant nor all different.
+    if (
+        2 < len(top := pd.unique(values[: 10 * _SAMPLE_CELLS])) < _SAMPLE_CELLS < len(values) / 10
+        and "" not in top
+    ):
         return None
-    distinct = pd.unique(present)
-    if len(distinct) < 2 - (column.role == "category" and is_gap.any()):
-        return "constant" if len(distinct) else "empty"
-    if len(distinct) < 0.95 * len(present) or len(present) < 10:
+    distinct = pd.unique(values)
+    if len(distinct) < 2 + (column.role == "text" and "" in distinct[:2]):
+        return "empty" if list(distinct) == [""] else "constant"
+    if len(distinct) < 10 or column.role != "category":
         return None
-    if column.role == "category":
-        return "identifier"
-    if column.role != "number":
+    n_gaps = int(is_missing(values).sum())
+    return (
+        "identifier"
+        if len(distinct) - bool(n_gaps) >= max(10, 0.95 * (len(values) - n_gaps))
+        else None
+    )
+
+
+def _numbering(name: str, values: Array, span: float) -> str | None:
+    """Whether whole numbers name or count the rows. A dose of 1 to 60 mg does neither."""
+    if len(values) < 10 or span < 0.95 * len(values) - 1 or (values % 1).any():
         return None
-    if _NAMES_A_ROW.fullmatch(plain(re.sub(r"(?<=[a-z])(?=I[Dd]$)", " ", column.name))):
-        return "identifier"
-    is_counting = np.ptp(present) == len(present) - 1 == len(distinct) - 1
-    are_years = 1800 <= present.min() <= present.max() <= 2200
-    return "row number" if is_counting and not are_years else None
+    steps, words = np.diff(values), names.words(name)
+    is_counting = bool((steps == 1).all() or (steps == -1).all())
+    is_named = bool(names.IDENTIFIER.fullmatch(words))
+    # "Sample no" names rows, but "Reynolds no" and "price index" are quantities.
+    is_named |= bool(names.NUMBERING.fullmatch(words)) and (
+        span < 2 * len(values) or bool((steps > 0).all())
+    )
+    if is_named:
+        return "identifier" if is_counting or len(pd.unique(values)) >= 0.95 * len(values) else None
+    starts_at_top = values.min() in (0, 1) or name.isdigit()
+    return "row number" if is_counting and starts_at_top and not names.is_quantity(name) else None
 
 
 def nearly_copies(values: Labels, target: Labels, classifies: bool) -> bool:
+    """Whether a column gives the target away."""
     pairs = pd.DataFrame({"column": values, "target": target}).replace("", np.nan).dropna()
     if len(pairs) < 10 or pairs["column"].nunique() < 2 or pairs["target"].nunique() < 2:
         return False

@@ -1,32 +1,74 @@
-"""A table with its predictions, as CSV or as a workbook. Users' text stays text."""
+"""A table with its predictions, as CSV or as a workbook. The input's cells stay as they were."""
 
 from __future__ import annotations
 
+import datetime
 import io
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection
 from typing import Any
 
-from kelm_models.io.numbers import plain
-from kelm_models.io.table import Table
+import pandas as pd
+
+from kelm_models.io.table import Table, as_text, plain
 from optuna_swarm.reporting.tables import as_csv
 
 _MOST_WORKBOOK_ROWS = 2**20 - 1
-# No leading zeros and no more digits than a spreadsheet keeps: those are codes.
-_PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?([eE][-+]?\d\d?)?")
+_LONGEST_WORKBOOK_TEXT = 32_767
+# A spreadsheet keeps 15 digits, and drops leading zeros.
+_PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.(\d+))?([eE][-+]?\d\d?)?")
+_TIME_FORMATS = {
+    datetime.datetime: "yyyy-mm-dd hh:mm:ss",
+    datetime.date: "yyyy-mm-dd",
+    datetime.time: "hh:mm:ss",
+    datetime.timedelta: "[h]:mm:ss",
+}
 
 
-def with_results(table: Table, results: Mapping[str, Sequence[Any]], suffix: str = ".csv") -> bytes:
-    """A file of the table as it was written, with the results as further columns."""
+def with_results(
+    table: Table, results: pd.DataFrame, suffix: str = ".csv", numeric: Collection[str] = ()
+) -> bytes:
+    """A file of the table as it was written, with the results as further columns.
+
+    ``numeric`` names the columns that are known to hold numbers.
+    """
     taken = set(map(plain, results))
     names = [f"{name} (input)" if plain(name) in taken else name for name in table.names]
-    names, columns = [*names, *results], [*table.columns, *results.values()]
-    if suffix == ".xlsx":
-        return _as_workbook(names, columns)
-    return as_csv(names, zip(*columns, strict=True))
+    columns = [_cells(column) for column in (*table.as_written(), *(c for _, c in results.items()))]
+    if suffix != ".xlsx":
+        return as_csv([*names, *results], zip(*map(_as_csv_cells, columns), strict=True))
+    # Only a text file leaves it open which cells are numbers.
+    may_convert = (
+        table.raw_cells is not None and (table.options.decimal_mark() or table.decimal) != ","
+    )
+    are_numbers = [
+        may_convert and (name in numeric or _are_surely_numbers(cells))
+        for name, cells in zip(table.names, columns, strict=False)
+    ]
+    return _as_workbook([*names, *results], columns, are_numbers + [False] * results.shape[1])
 
 
-def _as_workbook(names: Sequence[str], columns: Sequence[Sequence[Any]]) -> bytes:
+def _cells(column: pd.Series) -> list[Any]:
+    if (
+        column.dtype.kind == "M"
+        and (column.dt.normalize() == column)[column.notna()].all()
+        and column.dt.tz is None
+    ):
+        column = column.dt.date
+    return column.astype(object).where(column.notna(), "").tolist()
+
+
+def _as_csv_cells(cells: list[Any]) -> list[Any]:
+    return [cell if type(cell) in (str, int) else as_text(cell) for cell in cells]
+
+
+def _are_surely_numbers(cells: list[str]) -> bool:
+    """False if a cell would look different as a number, as the codes 12E3 and 1.250 would."""
+    texts = {cell.strip().removesuffix(".0") for cell in cells} - {""}
+    return all(_PLAIN_NUMBER.fullmatch(text) and as_text(float(text)) == text for text in texts)
+
+
+def _as_workbook(names: list[str], columns: list[list[Any]], are_numbers: list[bool]) -> bytes:
     from xlsxwriter import Workbook
 
     if len(columns[0]) > _MOST_WORKBOOK_ROWS:
@@ -35,11 +77,32 @@ def _as_workbook(names: Sequence[str], columns: Sequence[Sequence[Any]]) -> byte
     with Workbook(content, {"in_memory": True}) as book:
         sheet = book.add_worksheet("predictions")
         sheet.freeze_panes(1, 0)
+        formats = {kind: book.add_format({"num_format": f}) for kind, f in _TIME_FORMATS.items()}
         for place, (name, column) in enumerate(zip(names, columns, strict=True)):
             sheet.write_string(0, place, name)
             for row, cell in enumerate(column, 1):
-                if isinstance(cell, str) and not _PLAIN_NUMBER.fullmatch(cell.strip()):
-                    sheet.write_string(row, place, cell)
-                elif cell is not None and cell == cell:
+                kind = (
+                    next((kind for kind in formats if isinstance(cell, kind)), None)
+                    if not isinstance(cell, str | float)
+                    else None
+                )
+                if isinstance(cell, bool):
+                    sheet.write_boolean(row, place, cell)
+                elif isinstance(cell, int | float) and abs(cell) < (
+                    1e15 if isinstance(cell, int) else float("inf")
+                ):
+                    sheet.write_number(row, place, cell)
+                elif kind and getattr(cell, "tzinfo", None) is None:
+                    sheet.write_datetime(row, place, cell, formats[kind])
+                    sheet.set_column(
+                        place, place, len(_TIME_FORMATS[kind]) + 1
+                    ) if row == 1 else None
+                elif are_numbers[place] and _PLAIN_NUMBER.fullmatch(cell.strip()):
                     sheet.write_number(row, place, float(cell))
+                elif len(text := as_text(cell)) > _LONGEST_WORKBOOK_TEXT:
+                    raise ValueError(
+                        f"A cell of {name!r} is too long for a workbook. Write a CSV file."
+                    )
+                elif text:
+                    sheet.write_string(row, place, text)
     return content.getvalue()

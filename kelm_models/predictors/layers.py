@@ -47,7 +47,8 @@ class Scaling:
     def standardising(cls, rows: Array, weights: Array | None = None) -> Scaling:
         mean = np.average(rows, axis=0, weights=weights)
         spread = np.sqrt(np.average((rows - mean) ** 2, axis=0, weights=weights))
-        return cls(mean, np.where(_varies(rows), spread, 1.0))
+        counted = rows if weights is None or weights.all() else rows[weights > 0]
+        return cls(mean, np.where(_varies(counted), spread, 1.0))
 
     @classmethod
     def to_unit_range(cls, rows: Array) -> Scaling:

@@ -41,13 +41,24 @@ class Task:
 
 
 def looks_like_classes(y: Labels) -> bool:
-    """True for words, two whole numbers, or a few frequent ones that count up from 0 or 1."""
+    """True for words, two whole numbers, or a few that number classes from 0 or 1."""
     if y.ndim > 1:
         return False
     if y.dtype.kind not in "iuf":
         return not all(isinstance(value, float) for value in y.tolist())
-    values = np.unique(y)
+    values, counts = np.unique(y, return_counts=True)
     if (values % 1).any() or len(values) * _FEWEST_ROWS_PER_NUMBERED_CLASS > len(y):
         return False
     is_numbering = values[0] in (0, 1) and values[-1] - values[0] <= len(values)
-    return len(values) == 2 or (is_numbering and 2 < len(values) <= _MOST_NUMBERED_CLASSES)
+    is_few = is_numbering and 2 < len(values) <= _MOST_NUMBERED_CLASSES
+    return len(values) == 2 or (is_few and not _thins_out(counts))
+
+
+def _thins_out(counts: Labels) -> bool:
+    """Whether ever higher values get ever rarer, as counts of events do and codes do not."""
+    tail = counts[counts.argmax() :].astype(float)
+    if len(tail) < 4:
+        return False
+    # A count may exceed the one before it by chance.
+    is_falling = (np.diff(tail) <= 1.5 * np.sqrt(tail[1:] + tail[:-1])).all()
+    return bool(is_falling and tail[-1] <= max(2, 0.015 * counts.sum()) and tail[-1] <= tail[1] / 5)

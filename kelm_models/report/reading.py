@@ -11,9 +11,10 @@ from kelm_models.features.split_data import SplitData
 from kelm_models.features.splits import identical_rows
 from kelm_models.io.columns import Column, is_missing
 from kelm_models.io.roles import nearly_copies
-from kelm_models.report.summary import first_few
+from kelm_models.io.table import first_few
 
 _ROLES = {"clock": "time of day", "text": "free text"}
+_UNITS = {"%": "from percentages", "s": "in seconds", "K": "with K, M and B multiplied out"}
 _MOST_NAMES = 40
 _MOST_CHECKED_ROWS = 3000
 
@@ -49,6 +50,8 @@ def _role(data: SplitData, column: Column) -> str:
         parts.append(f"{n_categories:,} values")
         if n_categories > MOST_ENCODED_CATEGORIES:
             parts.append(f"the {MOST_ENCODED_CATEGORIES} most common used")
+    if column.unit:
+        parts.append(_UNITS[column.unit])
     if n_gaps := int(is_missing(values).sum()):
         parts.append(f"{n_gaps:,} missing")
     return ", ".join(parts)
@@ -60,6 +63,8 @@ def split_in_words(data: SplitData) -> str:
         test = f"the rows of {dataset.test_table.source}"
     elif dataset.group:
         test = f"whole groups of {dataset.group.name}"
+    elif data.split == "group":
+        test = "whole groups of near-identical rows"
     else:
         test = "the latest rows" if data.split == "time" else "rows drawn at random"
     folds = {"time": "forward in time", "group": "by group", "random": "shuffled"}[data.split]
@@ -84,7 +89,24 @@ def reading_summary(data: SplitData) -> list[str]:
 
 
 def notes(data: SplitData) -> list[str]:
-    return [*data.dataset.table.notes, *_unused_rows(data), *_cautions(data)]
+    tables = filter(None, (data.dataset.table, data.dataset.test_table))
+    read = [note for table in tables for note in table.notes]
+    return [*read, *_unused_rows(data), *_inferred_split(data), *_cautions(data)]
+
+
+def _inferred_split(data: SplitData) -> Iterator[str]:
+    dataset, options = data.dataset, data.dataset.options
+    if data.split == "group" and not dataset.group and data.groups is not None:
+        n_groups = len(set(data.groups[data.rows < len(dataset.table)]))
+        yield (
+            f"The rows fall into {n_groups:,} groups with near-identical features, as repeated "
+            "measurements do, so each stays on one side. --split random would mix them."
+        )
+    columns = dataset.timeline.columns
+    is_plain_date = len(columns) == 1 and columns[0].role == "date"
+    if columns and not (is_plain_date or options.time_column or options.lags or options.split):
+        names = ", ".join(column.name for column in columns)
+        yield f"Took {names} as the time of each row. If it is not, add --split random."
 
 
 def _unused_rows(data: SplitData) -> Iterator[str]:
@@ -109,8 +131,10 @@ def _cautions(data: SplitData) -> Iterator[str]:
                     f"{column.name} nearly copies the target. If it is not known when a "
                     "prediction is needed, leave it out with --drop."
                 )
-    if len(test) and (dataset.test_table or data.split != "random"):
+    if len(test) and dataset.test_table:
         labels = identical_rows(data.X)
+        if dataset.timeline.columns and data.groups is not None:  # other times make other rows
+            labels = identical_rows(np.column_stack([labels, data.groups]))
         if n_copies := int(np.isin(labels[test], labels[train]).sum()):
             yield f"{n_copies:,} test row(s) overlap: they have the features of a training row."
     if (

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 from kelm_models.metrics import METRICS, metric_named
@@ -72,9 +72,3 @@ def remarks(metrics: dict[str, Any]) -> Iterator[str]:
 def validation_score(metrics: dict[str, Any]) -> str:
     name = metrics["metric"]
     return f"cross-validated {METRICS[name].label} of {shown(metrics['cv'][name])}"
-
-
-def first_few(items: Sequence[str], most: int) -> str:
-    """The items, separated by commas, and cut short after ``most`` of them."""
-    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
-    return ", ".join(items[:most]) + rest

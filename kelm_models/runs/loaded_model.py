@@ -130,7 +130,7 @@ class LoadedModel(BaseEstimator):
             rows: A file's path, a DataFrame, or an array with the columns ``features``.
 
         Returns:
-            The columns that ``kelm predict`` adds: ``prediction``, and ``lower_90`` and
+            The columns that ``kelm predict`` adds, which are ``prediction``, and ``lower_90`` and
             ``upper_90`` or each class's probability. A forecast takes each row as an origin, and
             leaves those without enough history blank. A DataFrame's index is kept.
         """

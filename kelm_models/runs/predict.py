@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from kelm_models.io.writing import with_results
 from kelm_models.options import FileOptions, PathLike, takes_options
 from kelm_models.runs.files import RUN_FILES, check_not_overwritten
 from kelm_models.runs.model_file import read_model
+from kelm_models.runs.table_model import TableModel
 from optuna_swarm.reporting.files import replace_files
 
 
@@ -38,13 +40,40 @@ def predict_table(run: PathLike, data: Source, *, out: PathLike, **options: Any)
     """
     run, out, given = Path(run), Path(out), FileOptions(**options)
     check_not_overwritten([data, run, *(run / name for name in RUN_FILES)], [out])
-    if out.is_dir() or out.suffix.lower() in (".xls", ".ods"):
+    if out.is_dir() or out.suffix.lower() in (".xls", ".ods", ".mat", ".parquet", ".zip", ".gz"):
         raise ValueError(f"--out must name a .csv or .xlsx file, got {out}.")
     model = read_model(run)
-    table = read_table(data, sheet=given.sheet, encoding=given.encoding, needs=model.features)
-    results = model.predict_frame(table, given)
-    content = with_results(table, results.to_dict("list"), out.suffix.lower())
+    _check_not_training_data(out, model)
+    table = model.read(data, given)
+    results = model.predict_frame(table)
+    columns = model.preprocessor.needed_columns()
+    numeric = [table.names[table.find(c.name_in(table))] for c in columns if c.role == "number"]
+    content = with_results(table.whole or table, results, out.suffix.lower(), numeric)
     out.parent.mkdir(parents=True, exist_ok=True)
     replace_files({out: content})
     results.attrs["notes"] = table.notes
     return results
+
+
+def _check_not_training_data(out: Path, model: TableModel) -> None:
+    """Replace earlier predictions, but never a table of measurements such as the training file."""
+    if not out.is_file():
+        return
+    with out.open("rb") as file:
+        top = file.readline(2**20)
+    if not top.strip() or re.search(rb"(^|,)prediction(,(lower_|probability_|warning)|\s*$)", top):
+        return
+    try:
+        table = read_table(out, needs=[model.target], usual_encoding=model.encoding)
+        is_measured = table.has(model.target) and not any(map(_is_result, table.names))
+    except ValueError:  # a file that cannot be read without options is none that we wrote
+        is_measured = True
+    if is_measured:
+        raise ValueError(
+            f"--out would overwrite {out}, which is not a file of predictions and may be the "
+            "training data. Choose another."
+        )
+
+
+def _is_result(name: str) -> bool:
+    return name == "lower_90" or name.startswith("probability_")

@@ -73,8 +73,12 @@ def table_model(data: SplitData, best: TuningResult) -> TableModel:
     classes = final_step(best.estimator).task_.classes
     if classes is not None and all(c.lstrip("-").isdecimal() and str(int(c)) == c for c in classes):
         classes = np.array([*map(int, classes)])
-    target = data.dataset.target.name
-    return TableModel(target, data.preprocessor, best.predictor, Task(classes), best.uncertainty)
+    table, target = data.dataset.table, data.dataset.target.name
+    if classes is not None and table.column(target).dtype.kind == "b":
+        classes = classes == "True"
+    n_numbered = len(table.names) if table.no_header else 0
+    fitted = best.predictor, Task(classes), best.uncertainty
+    return TableModel(target, data.preprocessor, *fitted, table.encoding, n_numbered)
 
 
 def settings_of(data: SplitData, options: SearchOptions) -> dict[str, Any]:
@@ -89,7 +93,7 @@ def settings_of(data: SplitData, options: SearchOptions) -> dict[str, Any]:
         "folds": dataset.options.folds,
     }
     # These are stored only when they are set, so that a run from before they existed still matches.
-    names = ("lags", "horizon", "max_correlation", "pca", "group_column")
+    names = ("lags", "horizon", "max_correlation", "pca", "group_column", "time_zone")
     optional = {name: getattr(dataset.options, name) for name in names} | {
         "task": dataset.classifies and "classification",
         "split": data.split != "random" and data.split,

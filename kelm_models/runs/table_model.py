@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -25,32 +25,58 @@ COVERAGE = 0.9
 
 @dataclass
 class TableModel:
-    """A predictor with its table's preprocessing and its uncertainty. It needs no scikit-learn."""
+    """A predictor with its table's preprocessing and its uncertainty. It needs no scikit-learn.
+
+    Attributes:
+        encoding: The training file's encoding.
+        n_numbered: If that file had no header, its number of columns.
+    """
 
     target: str
     preprocessor: Preprocessor
     predictor: Predictor
     task: Task
     uncertainty: Uncertainty | None
+    encoding: str | None = None
+    n_numbered: int = 0
 
     @property
     def features(self) -> list[str]:
         return [column.name for column in self.preprocessor.needed_columns()]
 
-    def predict_frame(
-        self, rows: Source | Array, options: FileOptions | None = None
-    ) -> pd.DataFrame:
-        """The result columns for every row. A forecast leaves rows with too short a past blank."""
+    def read(self, rows: Source | Array, options: FileOptions | None = None) -> Table:
+        """Read new rows, with what is known of how the training table was written."""
         if not isinstance(rows, str | os.PathLike | pd.DataFrame | Table):
             rows = pd.DataFrame(rows, columns=self.features)
-        table = read_table(rows, needs=self.features)
+        needs = () if self.n_numbered else self.features
+        table = read_table(rows, options, needs=needs, usual_encoding=self.encoding)
         if not len(table):
             raise ValueError(f"{table.source} has a header and no rows.")
-        values = self.preprocessor.read(table, options)
-        forecast = self.preprocessor.forecast
+        if table.no_header and self.n_numbered and len(table.names) != self.n_numbered:
+            names = [str(j + 1) for j in range(self.n_numbered) if str(j + 1) != self.target]
+            if len(table.names) != len(names):
+                raise ValueError(
+                    f"{table.source} has no header and {len(table.names)} columns. It needs the "
+                    f"{self.n_numbered} of the training table, or those without the target."
+                )
+            whole = table.whole and replace(table.whole, names=names)
+            table = replace(table, names=names, aliases=(), whole=whole)
+        return table
+
+    def predict_frame(self, rows: Source | Array) -> pd.DataFrame:
+        """The result columns for every row.
+
+        They are blank for empty rows and totals, and in a forecast for rows with too short a past.
+        """
+        table = self.read(rows)
+        values, forecast = self.preprocessor.read(table), self.preprocessor.forecast
         origins = self._origins(forecast, table, values) if forecast else np.arange(len(table))
-        frame = self.results(values, origins).set_axis(origins)
-        frame = frame.reindex(range(len(table)))
+        frame, whole = self.results(values, origins), table.whole or table
+        if len(frame) < len(whole):
+            places = np.searchsorted(whole.lines, table.lines[origins])
+            if self.task.classifies:  # a blank would turn the class 1 into 1.0
+                frame = frame.astype({"prediction": object})
+            frame = frame.set_axis(places).reindex(range(len(whole)))
         return frame.set_axis(rows.index) if isinstance(rows, pd.DataFrame) else frame
 
     def _outputs(self, values: Values, origins: Rows) -> Array:

@@ -85,6 +85,7 @@ def tune_table(
         split = split_dataset(dataset, tuning.seed, [tuning.model], keep)
         for line in reading_summary(split) if log else ():
             say(line)
+        test_rows = split.test_table()  # read now, since the file may change during the search
         # Bad settings are refused here, before the folder is written to.
         objective = objective_for(split, tuning.model, tuning, tuning.seed)
         tuner = Tuner(
@@ -121,8 +122,7 @@ def tune_table(
             if len(split.test):
                 results = table_model(split, best).results(dataset.values, split.test_origins)
                 metrics |= _test_metrics(split, results, study, best.trial.number, tuning.seed)
-                columns = results.to_dict("list")
-                contents[files.TEST_PREDICTIONS] = with_results(split.test_table(), columns)
+                contents[files.TEST_PREDICTIONS] = with_results(test_rows, results)
                 if tuning.refit_all:
                     every = split.to_learn(np.arange(len(split.y)))
                     estimator, predictor = objective.fit(best.trial.params, every)
@@ -152,6 +152,7 @@ def _search_metrics(
         "features": data.feature_columns(),
         "columns": column_roles(data),
         "split": split_in_words(data),
+        "split_kind": data.split,
         "notes": notes(data),
         "trials": n_complete(study),
         "best_params": params,

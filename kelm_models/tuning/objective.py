@@ -8,12 +8,13 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from optuna import Study, Trial
 from optuna.study import StudyDirection
 from optuna.trial import BaseTrial
 from scipy import sparse
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.utils.validation import check_X_y
 
 from kelm_models.arrays import Array, Labels, Matrix
@@ -74,6 +75,13 @@ class Objective:
         probe = sum(self._loss(part, 1.5 * np.roll(part.targets, 1, 0)) for part in self._held_out)
         if math.isnan(probe):
             raise ValueError(f"The metric {metric.name} is not defined on these targets.")
+        if metric not in METRICS.values() and probe < sum(
+            self._loss(v, v.targets) for v in self._held_out
+        ):
+            raise ValueError(
+                f"The metric {metric.name} is higher for better predictions, and a function must "
+                "be a loss. Pass its negative, or a metric's name."
+            )
         self._space = recipe.space().changed(params, SOLVER_SETTINGS * recipe.has_solver())
         if recipe.has_solver():  # a fit that the memory cannot hold is refused before the search
             own = {name: params[name] for name in SOLVER_SETTINGS if name in params}
@@ -250,7 +258,7 @@ def make_objective(
             that count up from 0 or 1.
         metric: ``"rmse"``, ``"mse"``, ``"mae"``, ``"mape"``, ``"max_error"`` or ``"r2"``;
             ``"accuracy"``, ``"balanced_accuracy"``, ``"f1_macro"`` or ``"brier"``; or a loss
-            ``f(actual, predicted)``. A metric that is best at 1 is scored as 1 minus itself.
+            ``f(actual, predicted)``. A named metric that is best at 1 is scored as 1 minus itself.
         params: By name, a value to fix, a range ``(low, high)`` or an Optuna distribution.
         search_rows: The folds of a longer table cover a sample of this many rows; those of a
             ``TimeSeriesSplit`` cover the latest.
@@ -270,6 +278,8 @@ def make_objective(
     rows, labels = check_X_y(X, y, "csr", dtype=np.float64, order="C", multi_output=True)
     if groups is not None and np.shape(groups) != (len(labels),):
         raise ValueError(f"groups needs one label for each of the {len(labels)} rows.")
+    if groups is not None and pd.isna(np.asarray(groups)).any():
+        raise ValueError("groups has a gap. Give every row a label.")
     require_count(search_rows=search_rows)
     require(
         search_rows <= MAX_SEARCH_ROWS, "search_rows", search_rows, f"at most {MAX_SEARCH_ROWS}"
@@ -279,6 +289,9 @@ def make_objective(
         able = ", ".join(filter(accepts_sparse, RECIPES))
         raise ValueError(f"{model} takes no sparse input. Choose from {able}.")
     classifies = _classifies(task, metric, model, labels)
+    if isinstance(model, BaseEstimator) and (is_regressor if classifies else is_classifier)(model):
+        own, other = ("classes", "regressor") if classifies else ("numbers", "classifier")
+        raise ValueError(f"The task is to predict {own}, and {type(model).__name__} is a {other}.")
     own_task = task_of(labels, classifies)
     sample = Sample(rows, own_task.encode(labels), row_weights(labels, sample_weight))
     own_groups = None if groups is None else np.asarray(groups)
@@ -315,6 +328,9 @@ def _classifies(task: str | None, metric: MetricLike, model: object, y: Labels) 
 
 
 def _as_metric(loss: Callable[[Labels, Labels], float], task: Task) -> Metric:
+    if "Scorer" in type(loss).__name__:
+        raise ValueError("metric takes a name or a loss f(actual, predicted), and not a scorer.")
+
     def measure(targets: Array, outputs: Array, weights: Array) -> float:
         return float(loss(task.decode(targets), task.decode(outputs)))
 

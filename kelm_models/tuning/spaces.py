@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from numbers import Integral
 from typing import Any
 
 from optuna.distributions import (
@@ -64,7 +65,9 @@ class SearchSpace:
 def _range(name: str, ends: Any, default: Any) -> BaseDistribution:
     try:
         low, high = ends
-        is_whole = isinstance(default, IntDistribution) or type(default) is int
+        is_whole = isinstance(default, IntDistribution)
+        if not isinstance(default, BaseDistribution | float):  # such as alpha=1 or max_depth=None
+            is_whole = isinstance(low, Integral) and isinstance(high, Integral)
         kind = IntDistribution if is_whole else FloatDistribution
         return kind(low, high, log=getattr(default, "log", False))
     except (TypeError, ValueError):

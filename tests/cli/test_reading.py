@@ -12,10 +12,12 @@ from hypothesis import strategies as st
 
 from kelm_models.io.columns import Column
 from kelm_models.io.dates import as_moments
-from kelm_models.io.numbers import marks_that_fit, to_number, written
+from kelm_models.io.frames import read_frame
+from kelm_models.io.numbers import to_number
 from kelm_models.io.reading import read_table
-from kelm_models.io.roles import infer_role
-from kelm_models.io.table import Table
+from kelm_models.io.roles import infer_column
+from kelm_models.io.table import as_text
+from kelm_models.options import FileOptions
 
 CLEAN = "温度,flow rate,y\n1.5,-2,1200\n0.25,3e2,7\n4,5,6\n"
 NAMES = ["温度", "flow rate", "y"]
@@ -32,7 +34,7 @@ def numbers(table):
 def read(tmp_path, text, saved_as="utf-8", **options):
     path = tmp_path / "表.csv"
     path.write_bytes(text.encode(saved_as))
-    return numbers(read_table(path, **options))
+    return numbers(read_table(path, FileOptions(**options)))
 
 
 @pytest.mark.parametrize(
@@ -112,12 +114,12 @@ def test_workbooks(tmp_path):
                     sheet.write(line + 1, place + 1, cell)
     old.save(tmp_path / "t.xls")
     assert numbers(read_table(tmp_path / "t.xls")) == (NAMES, VALUES)
-    for options in ({"sheet": "数据"}, {"sheet": "2"}, {"needs": ["Y"]}):
-        table = read_table(tmp_path / "t.xlsx", **options)
-        assert (numbers(table), table.lines) == ((NAMES, VALUES), [6, 7, 8])
+    for options in ({"sheet": "数据"}, {"sheet": "2"}, {}):
+        table = read_table(tmp_path / "t.xlsx", FileOptions(**options), needs=["Y"])
+        assert (numbers(table), table.lines.tolist()) == ((NAMES, VALUES), [6, 7, 8])
     with pytest.raises(ValueError, match="Choose one with --sheet"):
         read_table(tmp_path / "t.xlsx")
-    (tmp_path / "t.xlsx").write_text(CLEAN, "utf-8")
+    (tmp_path / "t.xlsx").write_bytes((tmp_path / "t.xlsx").read_bytes()[:-99])
     with pytest.raises(ValueError, match="cannot be read as a workbook"):
         read_table(tmp_path / "t.xlsx")
 
@@ -132,8 +134,7 @@ def test_workbooks(tmp_path):
         (CLEAN.replace("0.25", '"2,5"'), "line 3, column '温度'"),
         (CLEAN + "1,2,3,4\n", "line 5: 4 cells"),
         (CLEAN.replace("3e2", '"3e2'), "quotation mark in line 3"),
-        (CLEAN.replace("flow rate", "y"), "2 columns named 'y'"),
-        ("a;b\n1,234;2\n", "decimal comma or a thousands comma"),
+        ("a;b\n1,234;2\n", "--decimal point or --decimal comma"),
         (("1," * 6000 + "\n") * 3, "limit of 5,000 columns"),
         ("1\n" * 2_100_000, "limit of 2,000,000 rows"),
     ],
@@ -150,19 +151,18 @@ def test_a_cell_merged_down_holds_for_each_row(tmp_path):
         sheet.write_row(0, 0, ["alloy", "y"])
         sheet.write_column(1, 1, [1, 2, 3])
         sheet.merge_range(1, 0, 2, 0, "steel")
-    assert read_table(tmp_path / "t.xlsx").cells("alloy") == ["steel", "steel", ""]
+    assert read_table(tmp_path / "t.xlsx").column("alloy").tolist() == ["steel", "steel", ""]
 
 
 @given(st.floats(-1e100, 1e100))
-def test_a_written_number_reads_back_in_one_way(value):
-    assert {to_number(written(value), mark) for mark in marks_that_fit(written(value))} == {value}
+def test_a_written_number_reads_back(value):
+    assert to_number(as_text(value), ".") == value
 
 
-def column_of(cells, **options):
-    table = Table("t", ["c"], [cells], range(len(cells)))
-    column = Column("c", "category", **options)
-    column.role = infer_role(table, column)
-    return column.role, column.read(table)
+def column_of(cells, name="c", **options):
+    table = read_frame(pd.DataFrame({name: cells}), "t", FileOptions(**options))
+    column = infer_column(table, name)
+    return column.role, column.read(table, learns=True)
 
 
 @pytest.mark.parametrize(
@@ -184,12 +184,8 @@ def test_spellings_of_dates(form):
 
 @pytest.mark.parametrize("cell", ["20240105", "45296", "45296,0", "1704412800", "1704412800000"])
 def test_a_number_is_a_date_if_its_column_says_so(cell):
-    table = Table("t", ["Date", "load"], [[cell], [cell]], [1])
-    assert [infer_role(table, Column(name, "category")) for name in table.names] == [
-        "date",
-        "number",
-    ]
-    assert as_moments(Column("Date", "date").read(table))[0] == pd.Timestamp(2024, 1, 5)
+    (role, seconds), (other, _) = column_of([cell], "Date"), column_of([cell], "load")
+    assert (role, other, as_moments(seconds)[0]) == ("date", "number", pd.Timestamp(2024, 1, 5))
 
 
 def test_an_ambiguous_date_needs_an_order():

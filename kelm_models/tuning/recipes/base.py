@@ -104,7 +104,9 @@ class Recipe:
         """The unfitted estimator behind its scaling, which takes rows as they were given."""
         if self.scaling is None:
             return self.model(settings)
-        return Pipeline([("scale", FixedScaler(self.scaling)), ("model", self.model(settings))])
+        # The model is fitted on arrays, whatever the user has set as the output of transformers.
+        scaler = FixedScaler(self.scaling).set_output(transform="default")
+        return Pipeline([("scale", scaler), ("model", self.model(settings))])
 
     def fit(
         self, settings: Settings, rows: Matrix, y: Labels, weights: Array

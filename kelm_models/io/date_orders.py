@@ -1,0 +1,91 @@
+"""Settling which number of a date is the day, and which century a two-digit year is in."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from kelm_models.arrays import Array
+from kelm_models.io.dates import FIRST_YEAR, DateFields
+from kelm_models.io.table import Table
+
+_FEWEST_MOMENTS = 10
+
+
+def find_order(
+    fields: DateFields,
+    table: Table,
+    name: str,
+    known: str | None,
+    first_year: int | None,
+    learns: bool,
+) -> tuple[str | None, int | None]:
+    """The order of a column's dates, and the first year of their century.
+
+    ``known`` is the user's order or the training table's. Cells that rule it out overrule it.
+    """
+    order = _order(fields, table, name, known)
+    if not learns:
+        return order, first_year
+    years = [fields.values_of("y"), fields.values_of("a" if order == "ymd" else "c")]
+    years += [fields.values_of("year_or_day")] * (order == "ymd")
+    return order, _first_year(np.concatenate([part[part < 100] for part in years]))
+
+
+def _order(fields: DateFields, table: Table, name: str, known: str | None) -> str | None:
+    if len(fields.values_of("year_or_day")):
+        return known or _month_and_number(fields)
+    first, second = fields.values_of("a"), fields.values_of("b")
+    if not len(first) or known == "ymd":
+        return known
+    # The first cell that allows only one order decides, and any that contradict it are errors.
+    if (telling := np.flatnonzero((first > 12) | (second > 12))).size:
+        a = first[telling[0]]
+        orders = ["ymd" if first.max() > 31 else "dmy" if a > 12 else "mdy"]
+    else:
+        orders = [known] if known else ["dmy", "mdy"]
+    if known in orders:
+        return known
+    has_short_years = fields.values_of("c").max() <= 31 and second.max() <= 12
+    if has_short_years and "ymd" not in orders:
+        orders.append("ymd")
+    if len(orders) == 1:
+        return orders[0]
+    times = {order: fields.seconds(order)[0] for order in orders}
+    even = [order for order in orders if _is_evenly_spaced(times[order])]
+    if len(even) == 1 and (even[0] == "ymd" or not telling.size):
+        table.notes.append(
+            f"{name}: the dates were read as {even[0]}, the only order that spaces them evenly. "
+            "--date-order sets another."
+        )
+        return even[0]
+    if telling.size or (first == second).all():
+        return orders[0] if telling.size else None
+    differs = (times["dmy"] != times["mdy"]) & ~np.isnan(times["dmy"])
+    problem = "may have the day or the month first. Say which with --date-order dmy or mdy."
+    raise table.error_at(name, int(differs.argmax()), problem)
+
+
+def _month_and_number(fields: DateFields) -> str:
+    """In Jan-16, Feb-16 the number is a year. In Jan-16, Jan-17, Jan-18 it is a day."""
+    as_days = fields.seconds("mdy")[0]
+    steps = np.abs(np.diff(as_days[~np.isnan(as_days)]))
+    steps = steps[steps > 0]
+    is_daily = len(steps) >= _FEWEST_MOMENTS and np.median(steps) <= 7 * 86_400
+    return "mdy" if is_daily and fields.values_of("year_or_day").min() >= 1 else "ymd"
+
+
+def _is_evenly_spaced(times: Array) -> bool:
+    """Whether no gap is long beside the whole span. Weekends and short outages are allowed."""
+    moments = np.unique(times[~np.isnan(times)])
+    steps = np.diff(moments)
+    return len(moments) >= _FEWEST_MOMENTS and np.median(steps) * len(steps) > 0.5 * steps.sum()
+
+
+def _first_year(short_years: Array) -> int:
+    """Cut the century where the years have their widest gap, so that 98, 99, 00 run on."""
+    years = np.flatnonzero(np.bincount(short_years.astype(np.intp), minlength=100))
+    if not len(years):
+        return FIRST_YEAR
+    gaps = np.diff(years, append=years[0] + 100)
+    last = FIRST_YEAR + (years[gaps.argmax()] - FIRST_YEAR) % 100
+    return int(last + gaps.max() // 2 - 99)
