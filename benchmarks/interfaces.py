@@ -65,7 +65,7 @@ def measured(cases):
         row = [name, peer_name, small]
         for size in (small, 10 * small):
             ours, peer = case(size)
-            rounds = int(np.clip(0.5 / (seconds(ours) + seconds(peer)), 1, 200))
+            rounds = int(np.clip(0.5 / (seconds(ours) + seconds(peer)), 3, 200))
             fast, slow = fastest_in_turns([ours, peer], rounds)
             row += [1e3 * fast, slow / fast]
         rows.append([*row, peak_mib(ours), peak_mib(peer) if slow < 2 else None])
@@ -111,27 +111,42 @@ def save_xls(rows, path):
     book.save(path)
 
 
+def logged(n_rows):
+    """A table with a timestamp and a category, as a logger writes it."""
+    kinds = np.random.default_rng(0).choice(["north", "south", "east"], n_rows)
+    return frame(n_rows).assign(time=pd.date_range("2020", periods=n_rows, freq="min"), kind=kinds)
+
+
 def reading(data):
-    def case(suffix, save, load, n_rows):
+    def case(suffix, save, load, make, strings, n_rows):
         path = next(FRESH_PATHS).with_suffix(suffix)
-        save(frame(n_rows), path)
-        return partial(Dataset.read, path, "y", DataOptions()), partial(load, path)
+        save(make(n_rows), path)
+        # pandas keeps text in Arrow arrays if pyarrow is installed, which makes it much faster.
+        setting = pd.option_context("mode.string_storage", strings)
+        return setting(partial(Dataset.read, path, "y", DataOptions())), setting(
+            partial(load, path)
+        )
 
-    def text(suffix, **form):
+    def text(suffix, make=frame, strings="python", **form):
         save = partial(pd.DataFrame.to_csv, index=False, **form)
-        return partial(case, suffix, save, partial(pd.read_csv, **form))
+        return partial(case, suffix, save, partial(pd.read_csv, **form), make, strings)
 
-    excel, to_xlsx = (
-        partial(pd.read_excel, engine="calamine"),
-        partial(pd.DataFrame.to_excel, index=False),
-    )
+    def workbook(suffix, save, make=frame):
+        return partial(
+            case, suffix, save, partial(pd.read_excel, engine="calamine"), make, "python"
+        )
+
+    to_xlsx, excel = partial(pd.DataFrame.to_excel, index=False), "read_excel, calamine"
     return measured(
         [
-            ("CSV", "read_csv", 5000, text(".csv")),
-            ("CSV, decimal commas", "read_csv", 5000, text(".csv", sep=";", decimal=",")),
-            ("Spaces", "read_csv", 5000, text(".dat", sep=" ")),
-            ("xlsx", "read_excel, calamine", 2000, partial(case, ".xlsx", to_xlsx, excel)),
-            ("xls", "read_excel, calamine", 2000, partial(case, ".xls", save_xls, excel)),
+            ("CSV", "read_csv", 50_000, text(".csv")),
+            ("CSV, decimal commas", "read_csv", 50_000, text(".csv", sep=";", decimal=",")),
+            ("Spaces", "read_csv", 50_000, text(".dat", sep=" ")),
+            ("CSV with times and words", "read_csv", 50_000, text(".csv", logged)),
+            ("The same with pyarrow", "read_csv", 50_000, text(".csv", logged, "pyarrow")),
+            ("xlsx", excel, 5000, workbook(".xlsx", to_xlsx)),
+            ("xlsx with times and words", excel, 5000, workbook(".xlsx", to_xlsx, logged)),
+            ("xls", excel, 5000, workbook(".xls", save_xls)),
         ]
     )
 

@@ -28,7 +28,7 @@ SCHEMA = {
     # From a table to features
     "column": (
         "io.columns.Column",
-        "name role missing date_order aliases verbatim decimal unit span zone first_year",
+        "name role missing date_order aliases verbatim decimal unit span zone first_year dotted",
     ),
     "preprocessor": (
         "features.preprocessor.Preprocessor",

@@ -44,7 +44,7 @@ def tune(
     """Tune a model on a table. The same command resumes a run that was stopped.
 
     Args:
-        data: A CSV or other delimited text file, or an Excel workbook.
+        data: A CSV or other delimited text file, an Excel workbook, a .mat or a Parquet file.
         target: The column to predict, or 'last'.
         out: The run folder.
     """
@@ -105,7 +105,7 @@ def compare(
     """Compare samplers and models over many seeds. The same command resumes.
 
     Args:
-        data: A CSV or other delimited text file, or an Excel workbook.
+        data: A CSV or other delimited text file, an Excel workbook, a .mat or a Parquet file.
         target: The column to predict, or 'last'.
         out: The folder for the tables, the report and the studies.
     """

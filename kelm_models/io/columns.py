@@ -55,6 +55,7 @@ class Column:
         zone: The time zone of the dates, or ``""`` if they have none.
         first_year: Two-digit years fall into the hundred years from this one. It is ``None`` in a
             model of format 2 or earlier, whose dates in words were read by pandas.
+        dotted: The categories that are the same with a full stop after them as without.
     """
 
     name: str
@@ -68,6 +69,7 @@ class Column:
     span: Sequence[float] | None = None
     zone: str | None = None
     first_year: int | None = None
+    dotted: Sequence[str] = ()
 
     @property
     def holds_words(self) -> bool:
@@ -120,6 +122,8 @@ class _Cells:
                 return text
             if (text := text.casefold()) in gaps:
                 return ""
+            if text in self._column.dotted:
+                return text[:-1]
             # A spreadsheet may also turn the class 1 into 1.0, 1,0 or TRUE.
             if text in TRUTHS or (("." in text or "," in text) and len(marks_that_fit(text)) == 1):
                 text = as_text(lone_number(text)) or text

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from kelm_models.arrays import Array
-from kelm_models.io.dates import FIRST_YEAR, DateFields
+from kelm_models.io.dates import FIRST_YEAR, DateFields, is_ordered
 from kelm_models.io.table import Table
 
 _FEWEST_MOMENTS = 10
@@ -52,16 +52,28 @@ def _order(fields: DateFields, table: Table, name: str, known: str | None) -> st
         return orders[0]
     times = {order: fields.seconds(order)[0] for order in orders}
     even = [order for order in orders if _is_evenly_spaced(times[order])]
+    even = [order for order in even if is_ordered(times[order])] or even
+    if "ymd" in even and len(even) > 1:
+        # Days and years have swapped places, so one reading is a series of anniversaries. That is
+        # plausible only for the usual order, and only if the day and the month never change.
+        spans = {order: np.nanmax(times[order]) - np.nanmin(times[order]) for order in even}
+        if spans["ymd"] > min(spans.values()):
+            even.remove("ymd")
+        elif np.ptp(second):
+            even = ["ymd"]
     if len(even) == 1 and (even[0] == "ymd" or not telling.size):
         table.notes.append(
             f"{name}: the dates were read as {even[0]}, the only order that spaces them evenly. "
             "--date-order sets another."
         )
         return even[0]
-    if telling.size or (first == second).all():
-        return orders[0] if telling.size else None
-    differs = (times["dmy"] != times["mdy"]) & ~np.isnan(times["dmy"])
-    problem = "may have the day or the month first. Say which with --date-order dmy or mdy."
+    # A two-digit year is taken to come last, unless the dates make as good a series with it first.
+    rivals = [order for order in orders if order != "ymd" or "ymd" in even]
+    differs = (times[rivals[0]] != times[rivals[-1]]) & ~np.isnan(times[rivals[0]])
+    if not differs.any():
+        return rivals[0] if telling.size else None
+    first_part = "the day, the month or the year" if "ymd" in rivals else "the day or the month"
+    problem = f"may have {first_part} first. Say which with --date-order {' or '.join(rivals)}."
     raise table.error_at(name, int(differs.argmax()), problem)
 
 

@@ -340,3 +340,10 @@ def to_utc(seconds: Array, zone: str) -> Array:
     except (LookupError, ValueError):
         raise ValueError(f"--time-zone takes a name such as Europe/Berlin, got {zone!r}.") from None
     return to_seconds(moments.tz_convert(None))
+
+
+def is_ordered(times: Array) -> bool:
+    """Whether the rows run forwards or backwards in time, but for the starts of joined series."""
+    steps = np.diff(times)
+    n_up, n_down = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
+    return bool(min(n_up, n_down) <= 0.1 * (n_up + n_down))

@@ -8,6 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -18,12 +19,13 @@ from kelm_models.io import dates
 from kelm_models.io.header import HEAD_ROWS, find_header, is_value, later_rows, usual_width
 from kelm_models.io.numbers import AMBIGUOUS, NO_VALUE, TRUTHS, common_mark, decimal_mark
 from kelm_models.io.rows import data_rows
-from kelm_models.io.table import Table, check_size, plain
+from kelm_models.io.table import Table, check_bytes, check_size, plain
 from kelm_models.io.text_file import GAPS, TextFile, records
 from kelm_models.options import FileOptions
 
 # In order of preference: a file with semicolons often has decimal commas too.
 _SEPARATORS = "\t;|, "
+_LONGEST_LINE = 2**24
 _NO_SEPARATOR = "\x1f"
 # Leading zeros and very many digits suggest a code, which must stay text until its role is known.
 _PLAIN_NUMBERS = {
@@ -62,9 +64,14 @@ def read_delimited(
 
 def _read(text: TextFile, options: FileOptions, needs: Collection[str]) -> Table:
     with text.open_text() as file:
-        head = [*islice(file, 50)]
+        lines = iter(partial(file.readline, _LONGEST_LINE), "")
+        head, size = [], 0
         # A wide table is judged by fewer lines.
-        head += islice(file, min(HEAD_ROWS, 10**6 // (1 + max(map(len, head), default=0))))
+        for line in islice(lines, HEAD_ROWS):
+            check_bytes(f"A line of {text.source}", len(line) + 1, _LONGEST_LINE)
+            head.append(line)
+            if (size := size + len(line)) > 10**6 and len(head) >= 50:
+                break
         is_short = not file.read(1)
     text.separator = separator = options.separator_character() or _find_separator(head)
     text.is_padded = separator == " " or any(f'{separator} "' in line for line in head)
@@ -76,7 +83,7 @@ def _read(text: TextFile, options: FileOptions, needs: Collection[str]) -> Table
     sample = [cells for line, cells in rows if line >= header.first_line]
     text.width = max([n_names, *map(len, sample)])
     if not is_short:
-        text.check_length(n_names, sum(map(len, head)) / len(head))
+        text.check_length(n_names, size / len(head))
         sample = [*sample[:100], *text.spread_rows()]
     cells = [[row[j] for row in sample if j < len(row)] for j in range(n_names)]
     file_mark = common_mark(cells[j] for j in header.value_columns if j < n_names)
@@ -84,18 +91,18 @@ def _read(text: TextFile, options: FileOptions, needs: Collection[str]) -> Table
     # In a short file, one number can show a mark that the model's training file contradicts.
     is_certain = bool(options.decimal) or (file_mark is not None and not is_short)
     types = [_parser_type(own, mark, is_certain, is_short) for own in cells]
-    columns, lines, widths = text.parse(types, mark)
+    parsed = text.parse(types, mark)
     table = Table(
         text.source,
         header.names,
-        columns,
-        lines,
+        parsed.columns,
+        parsed.lines,
         options,
         decimal=file_mark,
         encoding=text.encoding,
         raw_cells=text.raw_cells,
     )
-    return data_rows(table, header, widths)
+    return data_rows(table, header, parsed.widths)
 
 
 @contextmanager

@@ -128,6 +128,7 @@ class _HeaderFinder:
         self._body = body[:: math.ceil(len(body) / _JUDGED_ROWS)]
         self._usual_filled = _most_common(map(n_filled, self._body))
         self._usual_extent = _most_common(map(_extent, self._body))
+        self._longest = max(map(len, body))
         self._value_columns = []
         for column in range(self._width):
             cells = [row[column] for row in self._body if plain(row[column]) not in NO_VALUE]
@@ -225,7 +226,11 @@ class _HeaderFinder:
     def _is_data(self, at: int) -> bool:
         cells = self._rows[at]
         n_values, n_words = self._count(cells)
-        is_full = len(cells) >= self._usual_extent and n_filled(cells) >= 0.7 * self._usual_filled
+        is_full = (
+            self._usual_extent <= len(cells)
+            and _extent(cells) <= self._longest
+            and n_filled(cells) >= 0.7 * self._usual_filled
+        )
         is_comment = COMMENT.match(cells[0]) and not COMMENT.match(self._body[0][0])
         return is_full and n_values > n_words and not is_comment
 
@@ -297,13 +302,19 @@ class _HeaderFinder:
         if mark := COMMENT.match(header):
             header = " " * mark.end() + header[mark.end() :]
         names, cells = ([word.span() for word in re.finditer(r"\S+", t)] for t in (header, data))
-        if len(names) != len(cells) or not re.search(r"\S  +\S", header) or "\t" in header + data:
+        has_both_gaps = re.search(r"\S \S", header) and re.search(r"\S  ", header.rstrip())
+        if (
+            len(names) != len(cells)
+            or not has_both_gaps
+            or "  " not in data
+            or "\t" in header + data
+        ):
             return True
-        below = [
-            [j for j, (a, b) in enumerate(cells) if a < end and start < b] for start, end in names
-        ]
-        is_laid_out = all(below) and len(header.rstrip()) <= len(data.rstrip()) + 8
-        return not is_laid_out or all(j in own for j, own in enumerate(below))
+        for place, (start, end) in enumerate(names):
+            distances = [max(a - end + 1, start - b + 1, 0) for a, b in cells]
+            if distances[place] > min(distances):
+                return False
+        return True
 
     def _names(self, at: int) -> list[str]:
         """A row's cells as names, without a comment sign, and moved over their columns."""
@@ -358,7 +369,8 @@ class _HeaderFinder:
         n_values, n_words = self._count(self._rows[at])
         filled = [plain(cell) for cell in self._names(at) if cell]
         n_units = sum(bool(_UNIT.fullmatch(cell)) for cell in filled)
-        return n_words > n_values and 2 * n_units >= len(filled)
+        are_dashes = set(filled) == {"-"} and at < self.start
+        return are_dashes or (n_words > n_values and 2 * n_units >= len(filled))
 
 
 def _most_common(counts: Iterable[int]) -> int:

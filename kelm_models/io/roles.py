@@ -162,6 +162,10 @@ def settle_spellings(column: Column, table: Table) -> None:
         mixed -= NO_VALUE
         cased = {word for word in spellings if word != word.upper()} - NO_VALUE
         apart = _told_apart_by_case(mixed, cased)
+        column.dotted = sorted(w for w in cased if w.endswith(".") and w[:-1] in cased)
+        if column.dotted:
+            listed = first_few([next(iter(spellings[word])) for word in column.dotted], 8)
+            table.notes.append(f"{column.name}: the full stop after {listed} was ignored.")
         _note_letter_case(column.name, spellings, apart, mixed - apart, table)
         # Na is sodium, and NA among other codes of two capitals is one more of those.
         are_codes = len(cased) > 1 and all(

@@ -31,6 +31,8 @@ def data_rows(table: Table, header: Header, widths: Rows | None = None) -> Table
 
     ``widths`` has each row's number of cells in a text file, if they are not all alike.
     """
+    if not len(table):
+        return replace(table, columns=table.columns[: len(header.names)], no_header=header.missing)
     is_empty, is_note = _empty_rows_and_notes(table, header)
     end = _end_of_data(table, header, is_empty | is_note, widths)
     is_note[end:] = ~is_empty[end:]

@@ -21,7 +21,6 @@ _FEWEST_FOR_FOLDS = 7
 _SURELY_SUBJECTS = 30
 _MOST_JUDGED_ROWS = 20_000
 _FEWEST_LEVELS = 20
-_MOST_DIMENSIONS = 8
 _PROBED_ROWS = 400
 _MOST_NEIGHBOURS = 200
 
@@ -166,7 +165,9 @@ def _distinct_points(columns: list[Array]) -> tuple[Array, Rows]:
         np.einsum("ij,j->i", points, np.random.default_rng(0).random(len(columns)))
     )[0]
     points = points[np.unique(labels, return_index=True)[1]]
-    if len(columns) > _MOST_DIMENSIONS:
+    # A tree is slow in many dimensions, which only a short table can afford.
+    n_dimensions = 50 if len(points) <= 5000 else 10
+    if len(columns) > n_dimensions:
         sample = points[:: 1 + len(points) // 500]
-        points = points @ np.linalg.svd(sample, full_matrices=False)[2][:_MOST_DIMENSIONS].T
+        points = points @ np.linalg.svd(sample, full_matrices=False)[2][:n_dimensions].T
     return points, labels

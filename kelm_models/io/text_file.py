@@ -132,7 +132,9 @@ class TextFile:
         with self.open() as file:
             if file.seek(0, io.SEEK_END) / line_length < most_rows / 3:
                 return
-        if self._count("\n") > most_rows + slack:
+        if (n_lines := self._count("\n")) > most_rows + slack:
+            if not self.has_quotes:  # empty lines count too, beyond one after each row
+                check_size(self.source, n_lines // 2 - slack, n_columns)
             with self.open_text() as file:
                 rows = csv.reader(islice(file, self.first_line - 1, None), delimiter=self.separator)
                 n_rows = sum(1 for _ in islice(filter(any, rows), most_rows + slack + 1))
@@ -199,7 +201,7 @@ class TextFile:
                 names=range(self.width),
                 skiprows=self.first_line - 1 if is_path else 0,
                 skip_blank_lines=False,
-                skipinitialspace=self.is_padded,
+                skipinitialspace=self.is_padded and self.separator != " ",
                 compression=None,
                 **options,
             )

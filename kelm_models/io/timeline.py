@@ -139,7 +139,7 @@ def _find(
         times, words = timeline.times(values), names.words(timeline.columns[0].name)
         if names.BIRTH.search(words) or not _has_enough_moments(times):
             continue
-        is_ordered, is_attribute = _is_ordered(times), bool(names.ATTRIBUTE.search(words))
+        is_ordered, is_attribute = dates.is_ordered(times), bool(names.ATTRIBUTE.search(words))
         is_full_date = timeline.parts[0] == "year" and {"day", "day_of_year"} & set(timeline.parts)
         is_event = bool(
             is_full_date or (timeline.parts[0] == "date" and names.EVENT.fullmatch(words))
@@ -209,7 +209,7 @@ def _unnamed_calendar(columns: list[Column], values: Values) -> Iterator[Timelin
             break
         timeline = Timeline([*timeline.columns, column], [*timeline.parts, part])
     times = timeline.times(values)
-    if _is_ordered(times) and pd.Index(times).nunique() > 0.9 * len(times):
+    if dates.is_ordered(times) and pd.Index(times).nunique() > 0.9 * len(times):
         yield timeline
 
 
@@ -229,13 +229,6 @@ def _has_enough_moments(times: Array) -> bool:
     return is_varied and int(np.count_nonzero(np.isnan(times))) < 0.1 * len(times)
 
 
-def _is_ordered(times: Array) -> bool:
-    """Whether the rows run forwards or backwards in time, but for the starts of joined series."""
-    steps = np.diff(times)
-    n_up, n_down = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
-    return bool(min(n_up, n_down) <= 0.1 * (n_up + n_down))
-
-
 def _counts_time(column: Column, values: Array) -> bool:
     """Whether a column of numbers or times of day is the clock that the rows were recorded by."""
     words = names.words(column.name)
@@ -247,7 +240,7 @@ def _counts_time(column: Column, values: Array) -> bool:
     moments = np.unique(values[~np.isnan(values)])
     if is_year and _holds("year", values):
         is_annual = len(moments) == len(values) and moments[0] >= 1600
-        return len(moments) >= _FEWEST_MOMENTS and (is_annual or _is_ordered(values))
+        return len(moments) >= _FEWEST_MOMENTS and (is_annual or dates.is_ordered(values))
     steps = np.diff(values)
     if len(moments) < _FEWEST_TICKS or ((steps > 0).any() and (steps < 0).any()):
         return False

@@ -19,6 +19,8 @@ from optuna_swarm.reporting.folders import changed_settings, check_same_settings
 
 _STUDY_NAME = "kelm"
 _SETTINGS_KEY = "run"
+# The settings that follow from how a table is read.
+_READING = {"target", "features", "data", "test rows", "split", "task"}
 
 
 class RunFolder(ExitStack):
@@ -53,6 +55,18 @@ class RunFolder(ExitStack):
             return dict(json.loads(metrics.read_bytes())["settings"])
         except (OSError, ValueError, LookupError, TypeError):  # it is absent, or not ours
             return {}
+
+    def advice_for_earlier_run(self) -> str:
+        """What to tell a user whose run, from an earlier release, cannot go on. Else nothing."""
+        if (
+            self.stored_settings().get("format_version", files.FORMAT_VERSION)
+            >= files.FORMAT_VERSION
+        ):
+            return ""
+        return (
+            f"{self._path} holds a run of an earlier release, and is left as it is. Its model "
+            "still works, and a new search needs a new folder as --out."
+        )
 
     def open_study(
         self, settings: dict[str, Any], open_shared: Callable[[BaseStorage], optuna.Study]
@@ -120,4 +134,7 @@ class RunFolder(ExitStack):
         # Other columns or another split change the data's hash too, which would only confuse.
         explains_data = changed & {"target", "features", "split", "lags", "horizon"}
         ignore = ("data", "test rows") if explains_data else ()
+        if changed & _READING and (advice := self.advice_for_earlier_run()):
+            names = ", ".join(sorted(changed & _READING))
+            raise ValueError(f"The table now reads otherwise ({names}), or has changed. {advice}")
         check_same_settings(stored, self._settings, self._path, kind="run", ignore=ignore)

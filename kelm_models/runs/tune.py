@@ -81,8 +81,11 @@ def tune_table(
     with RunFolder(out, storage) as folder:
         # A stored run goes on with the columns it has, though a new one might leave some out.
         keep = folder.stored_settings().get("features", ())
-        dataset = read_dataset(data, target, reading, tuning.metric, keep)
-        split = split_dataset(dataset, tuning.seed, [tuning.model], keep)
+        try:
+            dataset = read_dataset(data, target, reading, tuning.metric, keep)
+            split = split_dataset(dataset, tuning.seed, [tuning.model], keep)
+        except ValueError as error:
+            raise ValueError(f"{error} {folder.advice_for_earlier_run()}".strip()) from None
         for line in reading_summary(split) if log else ():
             say(line)
         test_rows = split.test_table()  # read now, since the file may change during the search

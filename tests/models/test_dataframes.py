@@ -10,10 +10,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone, is_classifier
 from sklearn.inspection import partial_dependence, permutation_importance
 from sklearn.linear_model import Lasso, LogisticRegression
+from sklearn.metrics import make_scorer, r2_score
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler, scale
 from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils import estimator_html_repr
 
 from kelm_models import TunedClassifier, TunedRegressor, load_model, tune_table
@@ -127,6 +129,65 @@ def test_metadata_routing_changes_nothing(model):
     expected = clone(tuned).fit(X, y).predict(X)
     with sklearn.config_context(enable_metadata_routing=True):
         assert_array_equal(tuned.fit(X, y).predict(X), expected)
+
+
+def test_the_ends_of_a_range_give_its_type():
+    X, y = wavy(40)
+    for model, name, ends, kind in [
+        (Lasso(alpha=1), "alpha", (0.01, 0.9), float),
+        (DecisionTreeRegressor(), "max_depth", (2, 8), int),
+    ]:
+        best = TunedRegressor(model, params={name: ends}, n_trials=2).fit(X, y).best_params_[name]
+        assert type(best) is kind and ends[0] <= best <= ends[1]
+
+
+def test_a_column_that_varies_only_in_rows_without_weight():
+    X, y = wavy()
+    X[10:, 2], weights = 1, np.arange(len(y)) >= 10
+    weighted = TunedRegressor("kelm", n_trials=8).fit(X, y, weights)
+    assert weighted.score(X[10:], y[10:]) > 0.3
+
+
+def test_a_gap_does_not_cost_a_counting_column():
+    X = pd.DataFrame({"k": np.arange(1.0, 61), "noise": [np.nan, *np.sin(np.arange(59) * 7)]})
+    assert TunedRegressor("kelm", n_trials=16).fit(X, X["k"] ** 1.5).score(X, X["k"] ** 1.5) > 0.99
+
+
+@pytest.mark.filterwarnings("error")
+def test_transformers_may_be_set_to_give_dataframes():
+    X, y = messy()
+    with sklearn.config_context(transform_output="pandas"):
+        tuned = TunedRegressor("kelm", n_trials=2).fit(X, y)
+        assert_allclose(tuned.best_estimator_.predict(X), tuned.predict(X))
+
+
+@pytest.mark.parametrize(
+    ("tuned", "options", "message"),
+    [
+        (TunedRegressor("kelm", metric=r2_score), {}, "must be a loss"),
+        (TunedRegressor("kelm", metric=make_scorer(r2_score)), {}, "not a scorer"),
+        (TunedClassifier(Lasso()), {}, "Lasso is a regressor"),
+        (TunedRegressor("kelm"), {"groups": ["a", "b", None] * 30}, "groups has a gap"),
+    ],
+)
+def test_settings_that_would_mislead_are_refused(tuned, options, message):
+    X, y = wavy()
+    with pytest.raises(ValueError, match=message):
+        tuned.fit(X, y.round(), **options)
+
+
+@pytest.mark.parametrize("labels", [[False, True], ["01", "02"], [3, 7]], ids=str)
+def test_a_loaded_model_gives_back_the_users_labels(labels, tmp_path):
+    X, y = messy()
+    target = pd.Series(labels)[(y > 3).astype(int)].to_numpy()
+    options = {
+        "model": "kelm",
+        "trials": 16,
+        "param": {"C": (1, 100)},
+        "role": {"alloy": "category"},
+    }
+    tune_table(X.assign(y=target), target="y", out=tmp_path, **options)
+    assert load_model(tmp_path).score(X, target) > 0.8
 
 
 def test_default_folds_of_sorted_classes_are_stratified():

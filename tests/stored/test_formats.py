@@ -102,6 +102,14 @@ def test_a_run_resumes(stored, folder, flags):
     assert trials(f"{folder}/run/study.db")[:16] == before
 
 
+def test_a_run_on_a_misread_table_is_left_as_it_is(stored):
+    run = Path("format_2/misread/run")
+    before = {path: path.read_bytes() for path in run.iterdir()}
+    with pytest.raises(ValueError, match="Its model still works, and a new search needs a new"):
+        tune_table("format_2/misread/data.csv", target="strength", out=run, model="kelm")
+    assert {path: path.read_bytes() for path in before} == before
+
+
 def test_a_study_resumes_with_its_seed_and_budget(stored):
     def objective(trial):
         return (trial.suggest_float("x", -5, 5) - 2) ** 2 + trial.suggest_int("k", 0, 9)
