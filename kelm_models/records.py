@@ -35,7 +35,7 @@ SCHEMA = {
         "columns encoders timeline calendar forecast owners kept fill components",
     ),
     "timeline": ("io.timeline.Timeline", "columns parts zone"),
-    "forecast": ("features.series.Forecast", "lags horizon step in_months"),
+    "forecast": ("features.series.Forecast", "lags horizon step in_months in_working_days"),
     "number": ("features.encoders.AsNumber", ""),
     "one_hot": ("features.encoders.OneHot", "categories"),
     "calendar": ("features.encoders.Calendar", "periods has_trend"),

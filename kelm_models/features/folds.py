@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.model_selection import TimeSeriesSplit, check_cv
 
 from kelm_models.arrays import Fold, Labels, Rows
-from kelm_models.features.splits import ForwardSplit, identical_rows, random_folds
+from kelm_models.features.splits import ForwardSplit, copies, random_folds
 from kelm_models.linalg.samples import Sample
 
 MAX_SEARCH_ROWS = 15_000  # a search then holds 5 GiB
@@ -54,7 +54,7 @@ class Folds:
         classes, rng = y if classifies else None, np.random.default_rng(seed)
         splits: Iterable[Fold]
         if isinstance(cv, Integral):
-            labels = identical_rows(sample.rows) if groups is None else _numbered(groups)
+            labels = copies(sample.rows) if groups is None else _numbered(groups)
             splits = random_folds(labels, int(cv), seed, classes)
         else:
             if is_long and is_series:

@@ -7,12 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from kelm_models.arrays import Array, Labels, Rows
 from kelm_models.io.dates import DAY, as_moments
 from kelm_models.io.table import Table
 
 _FAR = 10
+_LONGEST_HOLIDAY = 11  # days from one working day to the next
 _FEWEST_ROWS = 50
 _FEWEST_LEVELS = 30
 
@@ -59,13 +61,15 @@ def _drifts(values: Array) -> bool:
 class Forecast:
     """Forecasts ``horizon`` steps past an origin, from the ``lags`` steps that end there.
 
-    ``step`` is in the unit of the times, or in months.
+    ``step`` is in the unit of the times, or in months. In a series of working days, such as
+    prices, a step passes over weekends and holidays.
     """
 
     lags: int
     horizon: int
     step: float
     in_months: bool
+    in_working_days: bool = False
 
     @classmethod
     def of(cls, times: Array, are_dates: bool, lags: int, horizon: int) -> Forecast:
@@ -78,16 +82,27 @@ class Forecast:
         steps = np.diff(_months(moments) if in_months else moments)
         # The mean of the usual steps, so that a logger's jitter does not add up.
         usual = np.quantile(steps, 0.25, method="lower")
-        return cls(lags, horizon, float(steps[steps < 1.5 * usual].mean()), in_months)
+        step = float(steps[steps < 1.5 * usual].mean())
+        is_daily = are_dates and abs(step / DAY - 1) < 0.01 and np.ptp(moments) > 21 * DAY
+        in_working_days = is_daily and bool(np.is_busday(_days(moments)).mean() > 0.98)
+        return cls(lags, horizon, step, in_months, bool(in_working_days))
 
     def steps(self, times: Array) -> Rows:
         """Each time's step, counted from the earliest."""
         moments, places = np.unique(
             _months(times) if self.in_months else times, return_inverse=True
         )
-        return np.append(0, np.rint(np.diff(moments) / self.step).cumsum()).astype(np.intp)[places]
+        gaps = np.rint(np.diff(moments) / self.step)
+        if self.in_working_days:
+            gaps = np.where(gaps > _LONGEST_HOLIDAY, gaps, np.minimum(gaps, 1))
+        return np.append(0, gaps.cumsum()).astype(np.intp)[places]
 
     def ahead(self, times: Array) -> Array:
+        if self.in_working_days:
+            days = _days(times)
+            return times + DAY * (np.busday_offset(days, self.horizon, "backward") - days).astype(
+                int
+            )
         if not self.in_months:
             return times + self.horizon * self.step
         moments, months = as_moments(times), round(self.horizon * self.step)
@@ -107,6 +122,10 @@ class Forecast:
             is_gap = (rows < 0)[:, None] | np.isnan(features[rows])
             lagged.append(np.where(is_gap, lagged[-1], features[rows]))
         return np.hstack(lagged)
+
+
+def _days(seconds: Array) -> NDArray[np.datetime64]:
+    return (seconds // DAY).astype("datetime64[D]")
 
 
 def _months(seconds: Array) -> Array:

@@ -12,7 +12,7 @@ import pandas as pd
 from kelm_models.arrays import Array, Fold, Labels, Matrix, Rows
 from kelm_models.features.preprocessor import Preprocessor
 from kelm_models.features.series import Forecast, forecast_steps, looks_like_series
-from kelm_models.features.splits import ForwardSplit, identical_rows, random_holdout
+from kelm_models.features.splits import ForwardSplit, copies, random_holdout
 from kelm_models.io.columns import is_missing
 from kelm_models.io.dataset import Dataset
 from kelm_models.io.subjects import near_identical_rows
@@ -194,7 +194,7 @@ def _hold_out(
             raise ValueError(f"Too few groups: {labels.max() + 1} cannot be split and validated.")
         return random_holdout(labels, test_size, seed)
     codes = [pd.factorize(dataset.values[c.name][rows])[0] for c in dataset.features]
-    labels = identical_rows(np.column_stack(codes))
+    labels = copies(np.column_stack(codes))
     if labels.max() < 2:
         raise ValueError(f"Too few rows: {labels.max() + 1} have different features.")
     return random_holdout(labels, test_size, seed, y if dataset.classifies else None)

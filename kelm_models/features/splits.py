@@ -15,11 +15,24 @@ from sklearn.model_selection import KFold, StratifiedKFold, TimeSeriesSplit, tra
 from kelm_models.arrays import Fold, Labels, Matrix, Rows
 from kelm_models.linalg.samples import row_labels
 
+_FEWEST_KINDS = 10
+
 
 def identical_rows(features: Matrix) -> Rows:
     """A label per row, shared by equal rows and counted in order of first appearance."""
     _, first, labels = np.unique(row_labels(features), return_index=True, return_inverse=True)
     return np.argsort(np.argsort(first))[labels]
+
+
+def copies(features: Matrix) -> Rows:
+    """A label per row, shared by the rows that must stay on one side of a random split.
+
+    Those are equal rows, unless there are only a few kinds of row, which new ones will repeat.
+    """
+    labels = identical_rows(features)
+    n_kinds = labels.max() + 1
+    are_few = 1 < n_kinds < _FEWEST_KINDS and len(labels) >= _FEWEST_KINDS * n_kinds
+    return np.arange(len(labels)) if are_few else labels
 
 
 def random_folds(

@@ -33,8 +33,6 @@ Role: TypeAlias = Literal["number", "category", "text", "date", "clock"]
 # Each column's values, by its name.
 Values: TypeAlias = Mapping[str, Labels]
 
-_REMEDY = "Correct it, or use --missing if it marks a gap, --role or --drop."
-
 
 @dataclass
 class Column:
@@ -109,6 +107,9 @@ class _Cells:
         self._name = column.name_in(table)
         self._raw = table.column(self._name)
         self._markers = [*column.missing, *table.options.missing]
+        self._remedy = (
+            f"Correct it, or use --missing if it marks a gap{', --role or --drop' * learns}."
+        )
 
     def words(self) -> Labels:
         codes, cells = self._table.distinct(self._name)
@@ -164,7 +165,7 @@ class _Cells:
             )
         low, high = extremes(values)
         if max(-low, high) >= LARGEST:
-            raise self._error(np.abs(values) >= LARGEST, f"is not a number. {_REMEDY}")
+            raise self._error(np.abs(values) >= LARGEST, f"is not a number. {self._remedy}")
         if self._learns and low == low:
             column.span = [low, high]
         return values
@@ -192,8 +193,8 @@ class _Cells:
         column, raw, table = self._column, self._raw, self._table
         order, first_year = table.options.date_order or column.date_order, column.first_year
         seconds, offsets = np.full(len(raw), np.nan), None
-        if not holds_numbers(raw):
-            fields = dates.DateFields.of(raw)
+        if (texts := self._date_texts()) is not None:
+            fields = dates.DateFields.of(texts)
             order, first_year = find_order(
                 fields, table, self._name, order, first_year, self._learns
             )
@@ -212,6 +213,14 @@ class _Cells:
             seconds, offsets = _as_in_format_2(raw, seconds, offsets)
         return self._checked(seconds, "a date"), offsets
 
+    def _date_texts(self) -> pd.Series | None:
+        """The cells to read as written dates, with stops put into numbers such as 31012024."""
+        top = self._lone_numbers(np.arange(min(len(self._raw), 20)))
+        if not dates.ends_in_year(top[~np.isnan(top)]):
+            return None if holds_numbers(self._raw) else self._raw
+        texts = self._raw.map(as_text).astype(object)
+        return texts.str.replace(r"^\s*(\d\d?)(\d\d)(\d{4})\s*$", r"\1.\2.\3", regex=True)
+
     def _lone_numbers(self, rows: Rows) -> Array:
         codes, cells = distinct_cells(self._raw.iloc[rows])
         return np.array([lone_number(as_text(cell)) for cell in cells])[codes]
@@ -228,7 +237,7 @@ class _Cells:
         is_gap = np.zeros(len(values), dtype=bool)
         is_gap[rows] = np.array([text in NO_VALUE or text in markers for text in texts])[codes]
         if (is_wrong := np.isnan(values) & ~is_gap).any():
-            raise self._error(is_wrong, f"is not {what}. {_REMEDY}")
+            raise self._error(is_wrong, f"is not {what}. {self._remedy}")
         return np.where(is_gap, np.nan, values)
 
     def _decimal_mark(self, codes: Rows, cells: list[Any]) -> str:

@@ -53,7 +53,7 @@ _ZONE_HOURS = {"cet": 1, "cest": 2, "est": -5, "edt": -4, "pst": -8, "pdt": -7, 
 _MONTH = rf"(?P<name>{'|'.join(MONTHS)})[a-z]{{0,7}}\.?"
 # The fields a, b and c are day, month and year in the column's order; y, m and d are certain.
 _DATES = (
-    r"(?P<y>9999)(?P<cut>[-/. ]) ?(?P<m>99?)(?P=cut) ?(?P<d>99?)",
+    r"(?P<y>9999)(?P<cut>[-/.:_ ]) ?(?P<m>99?)(?P=cut) ?(?P<d>99?)",
     r"(?P<y>9999|99)年 ?(?P<m>99?)月 ?(?:(?P<d>99?)[日号]?)?",
     r"(?P<a>99?)(?P<cut>[-/. ]) ?(?P<b>99?)(?P=cut) ?(?P<c>9999|99)",
     r"(?P<y>9999)(?P<m>99)(?P<d>99)(?=[ t_:-]|$)",
@@ -71,10 +71,11 @@ _DATES = (
     r"(?P<y>9999)[- ]?w(?P<week>99?)$",
 )
 _HALF = r"(?: ?(?P<half>[ap])\.?m\.?)?"
-_SECONDS = r"(?P<S>99?)(?:[.,](?P<fraction>9{1,9})9*)?"
+_SECONDS = r"(?P<S>99?)(?:[.,:](?P<fraction>9{1,9})9*)?"
 _CLOCKS = (
     rf"(?P<H>99?):(?P<M>99?)(?::{_SECONDS})?{_HALF}",
-    rf"(?P<H>99?)\.(?P<M>99)(?:\.{_SECONDS})?{_HALF}",
+    rf"(?P<H>99?)[._-](?P<M>99)(?:[._-]{_SECONDS})?{_HALF}",
+    rf"(?P<half>[上下])午 ?(?P<H>99?):(?P<M>99?)(?::{_SECONDS})?",
     r"(?P<H>99?)[时点](?:(?P<M>99?)分(?:(?P<S>99?)秒)?)?",
     r"(?P<H>99)(?P<M>99)(?P<S>99)?",
     rf"(?P<H>99?)h?{_HALF}",
@@ -84,8 +85,9 @@ _ZONE = (
     r" ?(?:(?P<sign>[-+])(?P<zone_H>99?)(?::?(?P<zone_M>99))?)?(?: 9999)?"
 )
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6}\.?,? )?"
+_WEEKDAY_AFTER = r"(?:,? ?\(?(?:(?:星期|周).|(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6})\)?)?"
 _DATE_PATTERNS = [
-    re.compile(rf"{_WEEKDAY}{date}{clock}")
+    re.compile(rf"{_WEEKDAY}{date}{_WEEKDAY_AFTER}{clock}")
     for clock in ("", *(rf"(?:,? {{1,2}}|[t_:-]|(?<=日)){clock}{_ZONE}" for clock in _CLOCKS))
     for date in _DATES
 ]
@@ -101,7 +103,7 @@ _DIGITS_AS_NINES = str.maketrans("012345678", "9" * 9)
 
 @lru_cache(maxsize=4096)
 def _match(shape: str, is_clock: bool) -> re.Match[str] | None:
-    start, end = len(shape) - len(shape.lstrip("' ")), len(shape.rstrip(" \0"))
+    start, end = len(shape) - len(shape.lstrip("' ")), len(shape.rstrip("' \0"))
     patterns = _CLOCK_PATTERNS if is_clock else _DATE_PATTERNS
     return next(filter(None, (pattern.fullmatch(shape, start, end) for pattern in patterns)), None)
 
@@ -265,7 +267,7 @@ def _clock(match: re.Match[str], fields: dict[str, Any]) -> Array | float:
         & (hours <= 24 if "days" not in match.re.groupindex else True)
     )
     if half := match.groupdict().get("half"):
-        hours = hours % 12 + 12 * (half == "p")
+        hours = hours % 12 + 12 * (half in "p下")
     total = (hours * 60 + minutes) * 60 + seconds + fields.get("days", 0) * float(DAY)
     if "fraction" in fields:
         total += fields["fraction"] / 10 ** len(match["fraction"])
@@ -298,6 +300,14 @@ def from_digits(numbers: Array, has_short_year: bool = False) -> Array:
     is_valid = (year >= 1800) & (year <= 2100) & (hour <= 24) & (minute < 60) & (second < 60)
     seconds = days_since_1970(year, month, day) * DAY + (hour * 60 + minute) * 60 + second
     return np.where(is_valid, seconds, np.nan)
+
+
+def ends_in_year(numbers: Array) -> bool:
+    """Whether all are dates such as 31012024 or 1312024, which no date with the year first is."""
+    first, second, year = numbers // 10**6, numbers // 10**4 % 100, numbers % 10**4
+    low, high = np.minimum(first, second), np.maximum(first, second)
+    is_date = (low >= 1) & (low <= 12) & (high <= 31) & (year >= 1900) & (year < 2100)
+    return len(numbers) > 0 and bool((is_date & (numbers % 1 == 0)).all())
 
 
 def from_numbers(numbers: Array, has_short_year: bool = False) -> Array:

@@ -31,6 +31,7 @@ _UNIT = re.compile(
     r"db|rpm|pp[mb]|psi|rad|min|sec|hr?|hours?|days?|years?|yr|[ckf]|in|ft|lb[sf]?|pcs|eur|usd|"
     r"[$€天度秒米吨元]"
 )
+_SHORT_UNIT = re.compile(r"[(\[].*|[^\u3400-\u9fff]{0,3}")
 _RULE = re.compile(r"[-=:_ #]{2,}|#")
 
 
@@ -132,7 +133,9 @@ class _HeaderFinder:
         self._value_columns = []
         for column in range(self._width):
             cells = [row[column] for row in self._body if plain(row[column]) not in NO_VALUE]
-            if 2 * sum(map(is_value, cells)) > len(cells):
+            # The last row counts twice, so that in a very short file it outvotes a row of units.
+            votes = cells + cells[-1:] * (len(self._body) == 2)
+            if 2 * sum(map(is_value, votes)) > len(votes):
                 self._value_columns.append(column)
         self.start = self._first_data_row()
 
@@ -176,6 +179,8 @@ class _HeaderFinder:
             return Header(names, [], [False] * width, missing, *described)
         names, *others = (self._names(at) for at in header_rows)
         others = [[*row, *[""] * len(names)] for row in others]
+        if header_rows[0] + 1 < first:
+            names = _under_merged_cells(names, self._names(header_rows[0] + 1))
         # A name may stand in just one of the header's rows.
         names = [
             n or next(filter(None, (row[j] for row in others)), "") for j, n in enumerate(names)
@@ -254,6 +259,9 @@ class _HeaderFinder:
     def _recurs(self, at: int) -> bool:
         """Whether a row has a category of the data, which makes it data with stray words."""
         cells = self._rows[at]
+        words = {plain(cells[j]) for j in self._value_columns if j < len(cells)} - NO_VALUE
+        if len(words) == len(self._value_columns) > 1 and not any(map(is_value, words)):
+            return False  # a different word over every column of values can only be its name
         places = [j for j in range(min(len(cells), self._width)) if j not in self._value_columns]
         own = [j for j in places if cells[j].strip()]
         return bool(own) and all(sum(row[j] == cells[j] for row in self._body) > 1 for j in own)
@@ -390,6 +398,15 @@ def _is_unlike(number: float, column: list[float]) -> bool:
     margin = max(values) - min(values)
     is_outside = not min(values) - margin <= number <= max(values) + margin
     return is_outside or (number % 1 == 0 and 2 * sum(v % 1 != 0 for v in values) > len(values))
+
+
+def _under_merged_cells(names: list[str], below: list[str]) -> list[str]:
+    """A cell that spans several columns names none of them, if the row below it does."""
+    names = list(names)
+    for j in range(min(len(names), len(below)) - 1):
+        if not names[j + 1] and not any(map(_SHORT_UNIT.fullmatch, below[j : j + 2])):
+            names[j : j + 2] = below[j : j + 2]
+    return names
 
 
 def _with_groups(names: list[str], groups: list[str]) -> list[str]:

@@ -26,7 +26,8 @@ IDENTIFIER = re.compile(
 NUMBERING = re.compile(r".* (no|nr|index|idx|number|num)|.*#")
 PERSON = re.compile(
     r"(subject|subj|patient|pat|participant|person|volunteer|individual|respondent|animal|mouse|"
-    r"rat|speaker|donor) ?(id|#|no|nr|num|number|code|name)?|(患者|病人|受试者|被试|个体).{0,3}"
+    r"rat|speaker|donor|proband|sujet|sujeto|paciente) ?(id|#|no|nr|num|number|code|name)?|"
+    r"pid|姓名|(患者|病人|受试者|被试|个体).{0,3}"
 )
 SPECIMEN = re.compile(
     r"(specimen|sample|battery|cell|engine|unit|device|well|core) ?(#|no|nr|number|code|name)?|"
@@ -57,9 +58,15 @@ EVENT = re.compile(
 ELAPSED = re.compile(
     r"((elapsed|test|run|total|cumulative|relative|sim|simulation|decimal) ?)?"
     r"(time|timestamp|elapsed|seconds|secs?|minutes?|hours?|days?|weeks?|months?|date|year|cycles?|"
-    r"(time ?)?steps?|period|tick|zeit|时间|时刻|运行时间|循环次数)"
+    r"(time ?)?steps?|period|tick|zeit|temps|tiempo|tijd|czas|время|"
+    r"时间|時間|时刻|运行时间|循环次数)"
     r"( (elapsed|in|s|sec|secs|seconds|ms|min|mins|minutes|h|hr|hrs|hours|d|days|no|number|index))*"
 )
+CALENDAR = re.compile(
+    r"(.* )?(date|datum|fecha|date ?time|time ?stamp)|time|month|year|fy|fiscal year|period|"
+    r".*(日期|时间)|年?月份?|年份|年度"
+)
+_TIME_UNIT = re.compile(r"(.*[(\[])? ?([mμ]?s|secs?|seconds?|min|h|hrs?|秒)[)\]]?")
 _TIME_PARTS = {
     "year": "year|yyyy|yy|yr|jahr|año|ano|année|年|年份",
     "quarter": "quarter|qtr|季度",
@@ -82,6 +89,11 @@ _QUANTITY = _any_word(
 def time_part(name: str) -> list[str]:
     """The parts of a date that a column of this name may hold."""
     return [part for part, pattern in _TIME_PARTS.items() if re.fullmatch(pattern, words(name))]
+
+
+def is_in_time_units(name: str) -> bool:
+    """Whether a name, or a cell in a row of units, ends in a unit of time that is not a rate."""
+    return bool(_TIME_UNIT.fullmatch(plain(name))) and not re.search(r"[(\[].*/", name)
 
 
 def is_quantity(name: str) -> bool:

@@ -56,7 +56,7 @@ def infer_column(table: Table, name: str, role: Role | None = None) -> Column:
 def _unit(name: str, cells: list[str], mark: str, is_number: bool) -> str:
     """``"s"`` if the cells are durations, ``"K"`` if they end in multiples, or else nothing."""
     clocks = list(filter(dates.looks_like_clock, cells))
-    if 2 * len(clocks) > len(cells):
+    if 2 * len(clocks) > len(cells) and len(clocks) > sum(map(dates.looks_like_date, cells)):
         seconds = dates.DateFields.of(pd.Series(clocks, dtype=object), True).seconds()[0]
         return "s" if is_number or (seconds > dates.DAY).any() else ""
     multiples = [cell.strip() for cell in cells if not np.isnan(with_suffix(cell, mark))]
@@ -121,7 +121,8 @@ def _are_dates(name: str, numbers: Array) -> bool:
         has_short_year = (
             not np.isnan(dates.from_digits(numbers, True)).any() and numbers.max() > 9999
         )
-        return has_short_year or np.isnan(dates.from_numbers(numbers)).mean() < 0.5
+        is_mostly_dates = np.isnan(dates.from_numbers(numbers)).mean() < 0.5
+        return has_short_year or is_mostly_dates or dates.ends_in_year(numbers)
     is_identifier = names.IDENTIFIER.fullmatch(names.words(name))
     is_varied = len(np.unique(numbers)) > (12 if numbers.max() < 1e6 else 6)
     return is_varied and not is_identifier and not np.isnan(dates.from_digits(numbers)).any()

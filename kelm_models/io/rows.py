@@ -25,6 +25,8 @@ from kelm_models.io.table import (
 )
 from kelm_models.io.totals import find_totals, is_summary
 
+_FOOTNOTE = re.compile(r"\*|\w[\w ]{0,15}[:\N{FULLWIDTH COLON}]\D|notes?\b|source\b", re.IGNORECASE)
+
 
 def data_rows(table: Table, header: Header, widths: Rows | None = None) -> Table:
     """The rows of ``table`` that hold data. The result remembers the others, for ``predict``.
@@ -140,11 +142,8 @@ def _end_of_data(table: Table, header: Header, is_skipped: Mask, widths: Rows | 
             is_sparse = len(_key(cells)) <= max(1, len(header.names) // 2)
             has_no_value = not any(map(is_value, present)) and (is_short or bool(present))
             is_label = first in present and not is_value(first) and not is_summary(first)
-            if (
-                len(header.names) < 2
-                or not (is_sparse or is_short)
-                or not (has_no_value or is_label)
-            ):
+            is_footnote = has_no_value or is_label or (not present and _FOOTNOTE.match(first))
+            if len(header.names) < 2 or not ((is_sparse or is_short) and is_footnote):
                 return row + 1
         end = row
     return end

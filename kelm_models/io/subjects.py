@@ -35,6 +35,8 @@ def find_subject_column(
         if (n_groups := _n_subjects(column, values[column.name]))
     ]
     if not found:
+        if not timeline.columns:
+            _ask_about_blocks(columns, values)
         return None
     _, n_groups, place = min(found)  # persons first, and then the widest grouping
     column = columns[place]
@@ -61,6 +63,23 @@ def find_subject_column(
         )
     table.notes.append(f"{repeats}, so each stays on one side. --split random would mix them.")
     return column
+
+
+def _ask_about_blocks(columns: list[Column], values: Values) -> None:
+    """Whatever its name, a column of codes such as P01 in many short blocks may name subjects."""
+    for column in (c for c in columns if c.role == "category"):
+        cells = values[column.name][:_MOST_JUDGED_ROWS]
+        firsts = cells[np.append(True, cells[1:] != cells[:-1])]
+        is_short = 2 * len(firsts) <= len(cells) and len(firsts) >= _FEWEST_LEVELS
+        if not is_short or len(set(firsts)) < len(firsts):
+            continue
+        stems = {cell.rstrip("0123456789") for cell in firsts}
+        if len(stems) == 1 and "" not in stems:
+            raise ValueError(
+                f"The rows may be repeated measurements of the values of {column.name!r}. If "
+                f"predictions are for new ones, add {shell_line(['--group-column', column.name])}. "
+                "If they are for the same ones, add --split random."
+            )
 
 
 def _names_persons(column: Column) -> bool:

@@ -24,6 +24,7 @@ MAX_CELLS = 25_000_000
 MAX_BYTES = 500 * 2**20
 UNNAMED = "unnamed"
 
+_SLASHED_UNIT = re.compile(r"(?<=[\u3400-\u9fff])/[^\u3400-\u9fff]+$")  # as in 强度/MPa
 _UNIT_IN_NAME = re.compile(r"\s*[(\[].*[)\]]")
 
 
@@ -155,7 +156,7 @@ class Table:
         ranks = [
             [[name] for name in self.names],
             self.aliases,
-            [[without_unit(name)] for name in self.names],
+            [[without_unit(name), _SLASHED_UNIT.sub("", name)] for name in self.names],
         ]
         places: dict[str, list[int]] = {}
         for spellings in ranks:

@@ -42,7 +42,7 @@ _SECONDS = {"week": 7 * dates.DAY, "day_of_year": dates.DAY, "hour": 3600, "minu
 
 
 class AmbiguousTimeError(ValueError):
-    """A date may be the time of each row, or an attribute."""
+    """A column may be the time of each row, but that is not certain."""
 
 
 @dataclass
@@ -159,7 +159,35 @@ def _find(
             f"test on the latest rows, add {shell_line(['--time-column', name])}. To use it as a "
             "feature, add --split random."
         )
-    return doubtful[0] if doubtful else None
+    if doubtful:
+        return doubtful[0]
+    if not (options.split or options.lags):
+        _refuse_unread_dates(columns, values)
+    return None
+
+
+def _refuse_unread_dates(columns: list[Column], values: Values) -> None:
+    """Dates in a spelling that is not understood must not pass for an identifier or a number."""
+    for column in columns:
+        words = names.words(column.name)
+        if (
+            not names.CALENDAR.fullmatch(words)
+            or names.BIRTH.search(words)
+            or names.ATTRIBUTE.search(words)
+        ):
+            continue
+        top = values[column.name][:1000]
+        if column.holds_words:
+            cells = [cell for cell in pd.unique(top) if re.search(r"(19|20)\d\d|\d:\d\d", cell)]
+        else:  # months such as 2000.1 to 2000.12
+            is_year = column.role == "number" and column.span and 1800 < column.span[0] < 2100
+            cells = list(map(as_text, np.unique(top[top % 1 > 0]))) if is_year else []
+        if len(cells) >= _FEWEST_TICKS:
+            raise AmbiguousTimeError(
+                f"{column.name!r} seems to hold the time, but {cells[0]!r} cannot be read as a "
+                "date. Write its cells like 2024-01-31 07:00, or add --split time if the rows are "
+                "in order, or --split random if the order means nothing."
+            )
 
 
 def _calendars(columns: list[Column], values: Values) -> Iterator[Timeline]:
@@ -235,7 +263,8 @@ def _counts_time(column: Column, values: Array) -> bool:
     is_year = "year" in names.time_part(column.name)
     # A capital T is a temperature.
     is_named = is_year or names.ELAPSED.fullmatch(words) or re.match(r"t($|[ _(\[])", column.name)
-    if not (column.role == "clock" or (column.role == "number" and is_named)):
+    has_unit = any(map(names.is_in_time_units, (column.name, *column.aliases)))
+    if not (column.role == "clock" or (column.role == "number" and (is_named or has_unit))):
         return False
     moments = np.unique(values[~np.isnan(values)])
     if is_year and _holds("year", values):

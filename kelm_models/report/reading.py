@@ -71,7 +71,8 @@ def split_in_words(data: SplitData) -> str:
     words = f"Tested on {test}" if len(data.test) else "No test rows"
     words += f"; {dataset.options.folds} folds, {folds}."
     if forecast:
-        words += f" Forecasts {forecast.horizon} step(s) ahead from the last {forecast.lags}."
+        unit = "working day(s)" if forecast.in_working_days else "step(s)"
+        words += f" Forecasts {forecast.horizon} {unit} ahead from the last {forecast.lags}."
     return words
 
 
@@ -124,13 +125,15 @@ def _cautions(data: SplitData) -> Iterator[str]:
     dataset, train, test = data.dataset, data.train, data.test
     if not data.preprocessor.forecast:
         cases = train[:: 1 + len(train) // _MOST_CHECKED_ROWS]
-        for column in dataset.features:
-            values = dataset.values[column.name][data.rows[cases]]
-            if nearly_copies(values, data.y[cases], dataset.classifies):
-                yield (
-                    f"{column.name} nearly copies the target. If it is not known when a "
-                    "prediction is needed, leave it out with --drop."
-                )
+        rows, y = data.rows[cases], data.y[cases]
+        names = (column.name for column in dataset.features)
+        if found := [
+            n for n in names if nearly_copies(dataset.values[n][rows], y, dataset.classifies)
+        ]:
+            yield (
+                f"{first_few(found, 5)} nearly copies the target. If it is not known when a "
+                "prediction is needed, leave it out with --drop."
+            )
     if len(test) and dataset.test_table:
         labels = identical_rows(data.X)
         if dataset.timeline.columns and data.groups is not None:  # other times make other rows

@@ -15,6 +15,7 @@ from scipy.io import savemat
 
 from kelm_models.io.dataset import Dataset
 from kelm_models.io.dates import as_moments
+from kelm_models.io.reading import read_table
 from kelm_models.options import DataOptions
 
 
@@ -440,3 +441,20 @@ def test_the_limit_of_rows_is_exact():
     assert len(read("a,y\n" + "1,2.5\n" * 2_000_000).table) == 2_000_000
     with pytest.raises(ValueError, match="limit of 2,000,000 rows"):
         read("a,y\n" + "1,2.5\n" * 2_000_001)
+
+
+def test_a_column_that_repeats_its_name_leaves_the_header_one():
+    assert read(csv(rows().assign(eor="eor"))).table.names == ["a", "b", "y", "eor"]
+
+
+def test_merged_names_and_a_footnote():
+    body = csv(rows().assign(group="A")[["group", "a", "b", "y"]], header=False)
+    dataset = read(f"组别,因素,,强度/MPa\n,温度/℃,压力/MPa,\n{body}注:数据来源于实验,,,\n", "强度")
+    assert dataset.table.names == ["组别", "温度/℃", "压力/MPa", "强度/MPa"]
+    assert_array_equal(dataset.values["强度/MPa"], rows()["y"])
+
+
+def test_one_row_below_units():
+    Path("t.csv").write_text("a,b\nkg,mm\n55.36,4.03\n")
+    table = read_table("t.csv", needs=["a", "b"])
+    assert (table.names, len(table), table.row(0)) == (["a", "b"], 1, ["55.36", "4.03"])

@@ -80,9 +80,15 @@ def test_doubts_about_subjects_are_questions():
         {"year": HOURS.year, "month": HOURS.month, "day": HOURS.day, "hour": HOURS.hour},
         {"年": HOURS.year, "月": HOURS.month, "日": HOURS.day, "时": HOURS.hour},
         {"Year": HOURS.year, "Month": HOURS.month_name(), "Day": HOURS.day, "Hour": HOURS.hour},
-        {"yr": HOURS.year, "DOY": HOURS.dayofyear, "hr": HOURS.hour},
+        {"yr": HOURS.year, "DOY": HOURS.day_of_year, "hr": HOURS.hour},
         {"1": HOURS.year, "2": HOURS.month, "3": HOURS.day, "4": HOURS.hour},
         {"timestamp": HOURS.as_unit("ms").astype("int64")},
+        {"date": HOURS.strftime("%d%m%Y").astype(int), "hour": HOURS.hour},
+        {"Datum": HOURS.strftime("%d.%m.%y"), "Stunde": HOURS.hour},
+        {"file": HOURS.strftime("%Y-%m-%d_%H-%M-%S")},
+        {"taken": HOURS.strftime("%Y:%m:%d %H:%M:%S:000")},
+        {"日期": HOURS.strftime("%Y-%m-%d 星期三"), "时": HOURS.hour},
+        {"时间": [f"{t:%Y/%m/%d} {'上下'[t.hour // 12]}午 {t:%I:%M:%S}" for t in HOURS]},
     ],
     ids=lambda columns: " ".join(columns),
 )
@@ -93,7 +99,7 @@ def test_a_time_axis_is_found_however_it_is_written(columns, direction):
     assert [column.name for column in data.dataset.features] == ["x"]
 
 
-@pytest.mark.parametrize("name", ["elapsed_s", "Time (s)", "t", "cycle", "year"])
+@pytest.mark.parametrize("name", ["elapsed_s", "Time (s)", "t", "cycle", "year", "Temps", "C1[ms]"])
 @pytest.mark.parametrize("direction", [1, -1])
 def test_a_count_of_time_is_an_axis(name, direction):
     data = split(noise(**{name: 1900 + np.arange(120)})[::direction])
@@ -123,6 +129,36 @@ def test_a_date_that_is_an_attribute_is_a_feature():
     assert [column.name for column in both.dataset.timeline.columns] == ["visit_date"]
     with pytest.raises(ValueError, match=r"--time-column start\..*--split random"):
         split(noise(start=dates))
+
+
+def test_dates_that_cannot_be_read_are_a_question():
+    years = [f"{year}/{(year + 1) % 100:02}" for year in range(1900, 2020)]
+    months = [float(f"{2000 + n // 12}.{n % 12 + 1}") for n in range(120)]
+    for columns in ({"FY": years}, {"月份": months}):
+        with pytest.raises(ValueError, match=r"cannot be read as a date.*--split time"):
+            split(noise(**columns))
+        assert split(noise(**columns), split="time").test.tolist() == list(range(96, 120))
+
+
+def test_codes_in_blocks_may_be_subjects():
+    codes = np.array([f"P{n // 4:02}" for n in range(120)])
+    with pytest.raises(ValueError, match="--group-column name"):
+        split(noise(name=codes))
+    assert split(noise(name=np.random.default_rng(0).permutation(codes))).split == "random"
+
+
+def test_a_few_kinds_of_row_are_all_tested():
+    data = split(noise(x=np.arange(120) % 4))
+    assert len(data.test) == 24
+    assert len(np.unique(data.X[data.test])) == 4
+
+
+def test_a_forecast_of_working_days_passes_over_weekends_and_holidays():
+    days = pd.bdate_range("2024-01-01", "2024-06-14").delete([20, 50, 51])
+    data = split(noise(len(days), date=days), lags=2)
+    assert data.rows.tolist() == list(range(2, len(days)))
+    assert (data.origins == data.rows - 1).all()
+    assert as_moments(data.preprocessor.forecast.ahead(data.groups[-1:])) == "2024-06-17"
 
 
 def test_a_calendar_that_repeats_is_no_overlap():
