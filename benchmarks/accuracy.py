@@ -85,17 +85,6 @@ def classification(data):
     return markdown_table(["Model", "Accuracy", "Calibration error"], rows)
 
 
-def intervals(data):
-    rows = []
-    for name in ("airfoil", "concrete", "slump", "qsar_aquatic"):
-        covered = []
-        for X, new, y, actual in splits(name, data, count=10):
-            lower, upper = TunedRegressor().fit(X, y).predict_interval(new)
-            covered.extend((lower <= actual) & (actual <= upper))
-        rows.append([name, f"{np.mean(covered):.1%}"])
-    return markdown_table(["Table", "Within the 90% interval"], rows)
-
-
 def large(data):
     """The whole command. The long table is ten noisy copies, so only its cost counts."""
     table = pd.read_csv(data / "gas_turbine.csv").drop(columns="co_mg_m3")
@@ -156,6 +145,6 @@ def text(data):
 
 
 if __name__ == "__main__":
-    parts = regression, airfoil, classification, intervals, large, series, text
+    parts = regression, airfoil, classification, large, series, text
     optional = {"development": partial(regression, names=DEVELOPMENT)}
     run_chosen({part.__name__: part for part in parts}, __doc__, optional)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from kelm_models.estimators.elm import ELMRegressor as ELMRegressor
     from kelm_models.estimators.kelm import KELMClassifier as KELMClassifier
     from kelm_models.estimators.kelm import KELMRegressor as KELMRegressor
+    from kelm_models.features.domain import OutsideDataWarning as OutsideDataWarning
     from kelm_models.runs.compare import compare_table as compare_table
     from kelm_models.runs.loaded_model import LoadedModel as LoadedModel
     from kelm_models.runs.loaded_model import load_model as load_model
@@ -31,6 +32,7 @@ _EXPORTS = {
     "estimators.dhkelm": ["DHKELMClassifier", "DHKELMRegressor"],
     "estimators.elm": ["ELMClassifier", "ELMRegressor"],
     "estimators.kelm": ["KELMClassifier", "KELMRegressor"],
+    "features.domain": ["OutsideDataWarning"],
     "runs.compare": ["compare_table"],
     "runs.loaded_model": ["LoadedModel", "load_model"],
     "runs.predict": ["predict_table"],

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
+import pandas as pd
 
-from kelm_models.arrays import Array, Labels
+from kelm_models.arrays import Array, Labels, Rows
+from kelm_models.messages import Message, joined
 from kelm_models.predictors.tasks import Task
 
 # By the metric's name. One that is not defined on the given rows is None.
@@ -25,10 +28,16 @@ class Metric:
     measure: Callable[[Array, Array, Array], float]
     classifies: bool = False
     higher_is_better: bool = False
+    needs_probabilities: bool = False
 
     @property
     def loss_label(self) -> str:
-        return f"1 - {self.label}" if self.higher_is_better else self.label
+        return joined(["1", self.label], " - ") if self.higher_is_better else self.label
+
+    @property
+    def is_soft(self) -> bool:
+        """Whether it needs more than labels. In a search, Brier's score makes do with scores."""
+        return self.needs_probabilities or self.name == "brier"
 
     def flipped(self, value: float) -> float:
         """Convert the metric to a loss that is best at 0, or such a loss back to the metric."""
@@ -91,6 +100,27 @@ def _brier(targets: Array, outputs: Array, weights: Array) -> float:
     return float(_mean((targets - outputs.clip(0, 1)) ** 2, weights).sum())
 
 
+def _log_loss(targets: Array, outputs: Array, weights: Array) -> float:
+    return float(_mean(-np.log((targets * outputs).sum(axis=1).clip(1e-15, 1)), weights))
+
+
+def ranked_counts(is_class: Array, scores: Array, weights: Array) -> tuple[Array, Array]:
+    """The weight of the true and of the false positives, as a threshold falls past each score."""
+    places = np.unique(-scores, return_inverse=True)[1]
+    hits, others = (np.bincount(places, weights * own) for own in (is_class, 1 - is_class))
+    return hits.cumsum(), others.cumsum()
+
+
+def _roc_auc(targets: Array, outputs: Array, weights: Array) -> float:
+    """The mean over the classes that occur, each against the rest."""
+    areas = []
+    for is_class, scores in zip(targets.T, outputs.T, strict=True):
+        if 0 < is_class.sum() < len(is_class):
+            hits, others = (np.append(0, n) for n in ranked_counts(is_class, scores, weights))
+            areas.append(np.diff(others) @ (hits[1:] + hits[:-1]) / (2 * hits[-1] * others[-1]))
+    return float(np.mean(areas)) if areas else np.nan
+
+
 def _mean_ratio(hits: Array, totals: Array) -> float:
     return float(np.mean(hits[totals > 0] / totals[totals > 0]))
 
@@ -101,13 +131,15 @@ METRICS = {
         Metric("rmse", "RMSE", _rmse),
         Metric("mae", "MAE", _mae),
         Metric("mape", "MAPE, %", _mape),
-        Metric("max_error", "Largest error", _max_error),
+        Metric("max_error", Message("Largest error"), _max_error),
         Metric("r2", "R²", _r2, higher_is_better=True),
         Metric("mse", "MSE", _mse),
-        Metric("accuracy", "Accuracy", _accuracy, True, True),
-        Metric("f1_macro", "Macro F1", _macro_f1, True, True),
-        Metric("balanced_accuracy", "Balanced accuracy", _balanced_accuracy, True, True),
-        Metric("brier", "Brier score", _brier, True),
+        Metric("accuracy", Message("Accuracy"), _accuracy, True, True),
+        Metric("f1_macro", Message("Macro F1"), _macro_f1, True, True),
+        Metric("balanced_accuracy", Message("Balanced accuracy"), _balanced_accuracy, True, True),
+        Metric("brier", Message("Brier score"), _brier, True),
+        Metric("roc_auc", "ROC AUC", _roc_auc, True, True, needs_probabilities=True),
+        Metric("log_loss", Message("Log loss"), _log_loss, True, needs_probabilities=True),
     )
 }
 
@@ -122,21 +154,63 @@ def metric_named(name: str | None, classifies: bool) -> Metric:
     return METRICS[key]
 
 
-def encoded(actual: Labels, predicted: Labels) -> tuple[Task, Array, Array]:
-    """The task, and both arguments as matrices of targets. An object array holds classes."""
-    task = Task(None)
-    if actual.dtype == object:
-        actual, predicted = actual.astype(str), predicted.astype(str)
-        task = Task(np.union1d(actual, predicted))
-    return task, task.encode(actual), task.encode(predicted)
+def natural_order(labels: list[str]) -> list[int]:
+    """The places of the labels as people sort them, with fault_2 before fault_10."""
+    keys = [re.sub(r"\d+", lambda digits: digits[0].zfill(20), text.casefold()) for text in labels]
+    return sorted(range(len(keys)), key=keys.__getitem__)
 
 
-def score_predictions(actual: Labels, predicted: Labels) -> Scores:
-    """Every metric of the task that needs only the predicted labels or numbers."""
-    task, targets, outputs = encoded(actual, predicted)
-    values = {
-        name: metric.measure(targets, outputs, np.ones(len(actual)))
-        for name, metric in METRICS.items()
-        if metric.classifies == task.classifies and name != "brier"
-    }
-    return {name: value if math.isfinite(value) else None for name, value in values.items()}
+@dataclass(frozen=True)
+class Outcomes:
+    """Actual and predicted targets as matrices, with any probabilities of the classes."""
+
+    task: Task
+    targets: Array
+    outputs: Array
+    probabilities: Array | None
+
+    @classmethod
+    def of(
+        cls, actual: Labels, predicted: Labels, probabilities: pd.DataFrame | None = None
+    ) -> Outcomes:
+        """An object array holds classes, and ``probabilities`` has a column for each class."""
+        task, chances = Task(None), None
+        if actual.dtype == object:
+            actual, predicted = actual.astype(str), predicted.astype(str)
+            listed = [] if probabilities is None else list(probabilities)
+            task = Task(np.unique(np.concatenate([actual, predicted, np.array(listed, str)])))
+            if probabilities is not None:
+                chances = probabilities.reindex(columns=task.classes, fill_value=0).to_numpy(float)
+        return cls(task, task.encode(actual), task.encode(predicted), chances)
+
+    def score(self, metric: Metric, rows: Rows | slice = slice(None)) -> float:
+        """A metric on some of the rows, or NaN if it is not defined there."""
+        if (outputs := self.probabilities if metric.is_soft else self.outputs) is None:
+            return np.nan
+        targets = self.targets[rows]
+        return metric.measure(targets, outputs[rows], np.ones(len(targets)))
+
+    def scores(self) -> Scores:
+        """Every metric of the task."""
+        own = (metric for metric in METRICS.values() if metric.classifies == self.task.classifies)
+        values = {metric.name: self.score(metric) for metric in own}
+        return {name: value if math.isfinite(value) else None for name, value in values.items()}
+
+    def confusion(self) -> Array:
+        return confusion(self.targets, self.outputs, np.ones(len(self.targets)))
+
+    def class_order(self) -> list[int]:
+        return natural_order(np.asarray(self.task.classes).tolist())
+
+    def per_class(self) -> dict[str, dict[str, float]]:
+        """Each class's precision, recall and rows. A ratio of nothing is 0, as in scikit-learn."""
+        counts, labels = self.confusion(), np.asarray(self.task.classes).tolist()
+        hits, predicted, actual = counts.diagonal(), counts.sum(axis=0), counts.sum(axis=1)
+        return {
+            labels[place]: {
+                "precision": float(hits[place] / max(predicted[place], 1)),
+                "recall": float(hits[place] / max(actual[place], 1)),
+                "rows": int(actual[place]),
+            }
+            for place in self.class_order()
+        }

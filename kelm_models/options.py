@@ -1,7 +1,9 @@
 """The options of a run, for the command line and for Python alike. Quick to import."""
 
+import contextlib
 import functools
 import inspect
+import math
 import os
 import re
 import shlex
@@ -156,8 +158,12 @@ class SearchOptions(_Options):
             the default, adds a surrogate.
         trials: How many trials a study is to hold in all. By default it follows the model and the
             data.
-        metric: rmse, mse, mae, mape, max_error or r2; accuracy, balanced_accuracy, f1_macro or
-            brier.
+        metric: rmse, mse, mae, mape, max_error or r2; accuracy, balanced_accuracy, f1_macro,
+            brier, roc_auc or log_loss.
+        class_weight: balanced gives every class the same total weight, so that a rare one is missed
+            less often.
+        target_range: LOW:HIGH, which predictions and bounds stay within. An end left empty has no
+            limit. By default a target that is never negative has the limit 0.
         param: NAME=VALUE fixes a parameter, and NAME=LOW:HIGH changes its range.
         search_rows: A longer table is searched on a sample of this many rows, and then fitted on
             all.
@@ -168,6 +174,8 @@ class SearchOptions(_Options):
     variant: Literal["published", "unbiased", "guided"] | None = None
     trials: int | None = None
     metric: str | None = None
+    class_weight: Literal["balanced"] | None = None
+    target_range: str | None = None
     param: tuple[str, ...] = ()
     search_rows: int = SEARCH_ROWS
     seed: int = 0
@@ -176,6 +184,10 @@ class SearchOptions(_Options):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._at_least(trials=1, search_rows=10)
+        if as_range(self.target_range) and not isinstance(self.target_range, str):
+            object.__setattr__(
+                self, "target_range", _setting(self.target_range).replace("None", "")
+            )
         if not self.jobs:
             self._refuse("jobs", "a number of cores, or -1")
         if not 0 <= self.seed < 2**32:
@@ -201,6 +213,7 @@ class TuneOptions(SearchOptions):
         patience: Stop after this many generations without a gain.
         timeout: Start no batch of trials after this many seconds.
         refit_all: After the test, fit the stored model on the test rows too.
+        language: The language of the report and its figures.
     """
 
     model: str = "auto"
@@ -208,6 +221,33 @@ class TuneOptions(SearchOptions):
     patience: int | None = None
     timeout: float | None = None
     refit_all: bool = False
+    language: Literal["en", "zh"] = "en"
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictOptions(_Options):
+    """What ``kelm predict`` makes of a model's outputs.
+
+    Args:
+        coverage: The share of new rows that the intervals are to hold; 0.9 by default.
+        threshold: CLASS=P predicts that class exactly when its probability is at least P.
+    """
+
+    coverage: float | None = None
+    threshold: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.coverage is not None and not 0 < self.coverage < 1:
+            self._refuse("coverage", "a share between 0 and 1, such as 0.95")
+        self.thresholds()
+
+    def thresholds(self) -> dict[str, float]:
+        pairs = assignments("--threshold", self.threshold, "CLASS=P")
+        for name, text in pairs:
+            if isinstance(value := _value(text), str) or not 0 <= value <= 1:
+                raise ValueError(f"--threshold takes a probability from 0 to 1, got {name}={text}.")
+        return {name: _value(text) for name, text in pairs}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -272,6 +312,22 @@ def assignments(flag: str, texts: tuple[str, ...], form: str) -> list[tuple[str,
         if not name or not value:
             raise ValueError(f"{flag} takes {form}, got {name or value!r}.")
     return [(name.strip(), value.strip()) for name, _, value in pairs]
+
+
+def as_range(given: Any) -> tuple[float, float] | None:
+    """``"LOW:HIGH"`` or a pair as two numbers. An empty end or ``None`` stands for no limit."""
+    if given is None:
+        return None
+    with contextlib.suppress(TypeError, ValueError):
+        low, high = given.split(":") if isinstance(given, str) else given
+        low = -math.inf if low in (None, "") else float(low)
+        high = math.inf if high in (None, "") else float(high)
+        if low < high:
+            return low, high
+    raise ValueError(
+        f"The target range must be LOW:HIGH with LOW below HIGH, such as 0:100, 0: or just a "
+        f"colon for no limits; got {given!r}."
+    )
 
 
 def _setting(value: Any) -> str:

@@ -20,11 +20,27 @@ from scipy import sparse
 SCHEMA = {
     "table_model": (
         "runs.table_model.TableModel",
-        "target preparation predictor task uncertainty encoding n_numbered",
+        "target preparation predictor task uncertainty encoding n_numbered domain limits",
     ),
     "task": ("predictors.tasks.Task", "classes is_flat"),
-    "calibration": ("predictors.uncertainty.Calibration", "slopes"),
-    "interval": ("predictors.uncertainty.ConformalInterval", "errors"),
+    # How far to trust a prediction
+    "calibration": ("predictors.calibration.Calibration", "slopes"),
+    "interval": ("predictors.intervals.ConformalInterval", "errors"),
+    "row_interval": (
+        "predictors.intervals.RowInterval",
+        "trend scaling forest ratios sizes deviation",
+    ),
+    "error_trend": ("predictors.intervals.ErrorTrend", "span origin power_law"),
+    "forest": ("predictors.intervals.Forest", "roots features thresholds children values depth"),
+    "clamp": ("predictors.limits.Clamp", "low high"),
+    "neighbourhood": (
+        "predictors.neighbourhood.Neighbourhood",
+        "scaling whitening references limit",
+    ),
+    "domain": (
+        "features.domain.Domain",
+        "names span margins categories gap_rates shares neighbourhood sources needs_inputs",
+    ),
     # From a table to features
     "column": (
         "io.columns.Column",

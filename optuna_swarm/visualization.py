@@ -55,6 +55,7 @@ def plot_convergence(study: Study, *, value_name: str = "Objective value") -> go
         go.Scatter(x=numbers, y=bests, name="Best so far", mode="lines+markers", line_color=BLUE),
     ]
     drawn = figure("Convergence", "Generation", value_name, curves)
+    drawn.update_xaxes(dtick=_whole_step(numbers))
     if bests and min(bests) > 0 and max(medians) > 20 * min(bests):
         drawn.update_yaxes(type="log")
     return drawn
@@ -92,7 +93,12 @@ def plot_diversity(study: Study) -> go.Figure:
             spreads[number] = float(np.mean(parts))
     curve = go.Scatter(x=[*spreads], y=[*spreads.values()], mode="lines+markers", line_color=BLUE)
     drawn = figure("Population diversity", "Generation", "Spread (uniform = 1)", [curve])
-    return drawn.update_yaxes(rangemode="tozero")
+    return drawn.update_xaxes(dtick=_whole_step([*spreads])).update_yaxes(rangemode="tozero")
+
+
+def _whole_step(generations: list[int]) -> int | None:
+    """Plotly would mark half generations on a short axis."""
+    return 1 if not generations or generations[-1] - generations[0] < 10 else None
 
 
 def _spread(distribution: BaseDistribution, values: list[float]) -> float:

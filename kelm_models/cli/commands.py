@@ -1,5 +1,6 @@
 """The commands and their arguments. Each imports what it needs, so that ``--help`` is quick."""
 
+import warnings
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
@@ -7,7 +8,13 @@ from typing import Annotated, Any, TypeAlias
 
 from cyclopts import App, Group, Parameter
 
-from kelm_models.options import CompareOptions, DataOptions, FileOptions, TuneOptions
+from kelm_models.options import (
+    CompareOptions,
+    DataOptions,
+    FileOptions,
+    PredictOptions,
+    TuneOptions,
+)
 
 app = App(
     name="kelm",
@@ -22,6 +29,7 @@ app = App(
 
 _DATA = Parameter(name="*", consume_multiple=True, group=Group("Reading the table", sort_key=1))
 _SEARCH = Parameter(name="*", consume_multiple=True, group=Group("The search", sort_key=2))
+_RESULTS = Parameter(name="*", consume_multiple=True, group=Group("The results", sort_key=2))
 _Storage: TypeAlias = Annotated[
     str | None,
     Parameter(
@@ -77,6 +85,7 @@ def predict(
     *,
     out: Path = Path("predictions.csv"),
     reading: Annotated[FileOptions | None, _DATA] = None,
+    asked: Annotated[PredictOptions | None, _RESULTS] = None,
 ) -> None:
     """Write the rows of a table, in order, with their predictions.
 
@@ -86,9 +95,12 @@ def predict(
         out: The .csv or .xlsx file to write.
     """
     from kelm_models.cli.display import show_predictions
+    from kelm_models.features.domain import OutsideDataWarning
     from kelm_models.runs.predict import predict_table
 
-    show_predictions(predict_table(run, data, out=out, **_merged(reading)), out)
+    with warnings.catch_warnings(action="ignore", category=OutsideDataWarning):  # it is counted
+        results = predict_table(run, data, out=out, **_merged(reading, asked))
+    show_predictions(results, out)
 
 
 @app.command

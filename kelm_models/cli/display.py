@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
     from optuna_swarm import Comparison
 
-_MOST_PARAMETERS = 20
+_MOST_PARAMETERS = _MOST_CLASSES = 20
 # Markup and emoji codes are off, since column names and paths are printed.
 _console = Console(markup=False, emoji=False, highlight=False)
 
@@ -74,7 +74,10 @@ def show_summary(metrics: dict[str, Any], out: Path, storage: str | None) -> Non
     say("")
     if metrics["test"]:
         _table(*summary.score_table(metrics))
-    say(summary.headline(metrics), *summary.cautions(metrics), *summary.remarks(metrics), "")
+    if 0 < len(metrics.get("per_class", ())) <= _MOST_CLASSES:
+        say("")
+        _table(*summary.class_table(metrics))
+    say("", *summary.findings(metrics), *summary.cautions(metrics), *summary.remarks(metrics), "")
     params = first_few(
         [f"{name}={shown(v)}" for name, v in metrics["best_params"].items()], _MOST_PARAMETERS
     )
@@ -91,8 +94,13 @@ def show_predictions(results: pd.DataFrame, out: Path) -> None:
     n_predicted = results["prediction"].count()
     say(*results.attrs["notes"], f"Wrote {n_predicted:,} predictions to {out}")
     if n_predicted < len(results):
-        reason = "have too little known past" if "origin" in results else "are empty or totals"
+        reason = (
+            "have too little known past" if "origin" in results else "have no inputs or are totals"
+        )
         say(f"{len(results) - n_predicted:,} row(s) {reason}, and are left blank.")
+    if len(reasons := results["warning"][results["warning"] != ""]):
+        say(f"{len(reasons):,} row(s) lie outside the training data; see the warning column.")
+        say(*(f"  row {row + 1:,}: {reason}" for row, reason in reasons[:3].items()))
 
 
 def show_comparison(comparison: Comparison, out: Path) -> None:

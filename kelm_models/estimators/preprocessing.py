@@ -15,8 +15,9 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import validate_data
 
-from kelm_models.arrays import Array, Labels, Matrix
+from kelm_models.arrays import Array, Labels, Matrix, Rows
 from kelm_models.features.preprocessor import Preprocessor
+from kelm_models.io.columns import Values
 from kelm_models.io.dataset import Dataset
 from kelm_models.io.frames import read_frame
 from kelm_models.io.table import Table
@@ -79,11 +80,15 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: ArrayLike) -> Matrix:
+        return self.preprocessor.features(*self.read(X))
+
+    def read(self, X: ArrayLike) -> tuple[Values, Rows]:
+        """Each column's values, and the numbers of all rows."""
         if not isinstance(X, pd.DataFrame):
             validate_data(self, X, reset=False, dtype=None, ensure_all_finite=False)
             X = pd.DataFrame(X, columns=self.columns_)
         table = _as_table(X)
-        return self.preprocessor.features(self.preprocessor.read(table), np.arange(len(table)))
+        return self.preprocessor.read(table), np.arange(len(table))
 
     def get_feature_names_out(self, input_features: Any = None) -> Labels:
         return np.array(self.preprocessor.feature_names(), dtype=object)

@@ -18,6 +18,7 @@ from kelm_models.linalg.samples import Sample
 MAX_SEARCH_ROWS = 15_000  # a search then holds 5 GiB
 _MOST_CALIBRATION_ROWS = 30_000
 _ROWS_KEPT_PER_CLASS = 5
+_STRETCHES = 50
 
 
 @dataclass(frozen=True)
@@ -28,10 +29,15 @@ class Folds:
         pairs: The training and held-out rows of each fold.
         calibration_fold: Set if ``pairs`` cover only a sample. Their errors then overstate those
             of the final model, so its uncertainty is learned from this one larger fold.
+        units: A label for each row, shared by rows that are no news to each other: copies, the
+            rows of a group, or in a series those of a stretch of time, counted from the earliest.
+        is_series: Whether the folds go forward in time.
     """
 
     pairs: list[Fold]
     calibration_fold: Fold | None
+    units: Rows
+    is_series: bool
 
     @classmethod
     def draw(
@@ -52,10 +58,14 @@ class Folds:
             usable = usable[np.argsort(groups[usable], kind="stable")]
         is_long, is_series = len(usable) > search_rows, isinstance(cv, TimeSeriesSplit)
         classes, rng = y if classifies else None, np.random.default_rng(seed)
+        if is_series:
+            units = np.zeros_like(rows)
+            units[usable] = np.arange(len(usable)) * _STRETCHES // len(usable)
+        else:
+            units = copies(sample.rows) if groups is None else _numbered(groups)
         splits: Iterable[Fold]
         if isinstance(cv, Integral):
-            labels = copies(sample.rows) if groups is None else _numbered(groups)
-            splits = random_folds(labels, int(cv), seed, classes)
+            splits = random_folds(units, int(cv), seed, classes)
         else:
             if is_long and is_series:
                 rows = usable[-search_rows:]
@@ -77,13 +87,15 @@ class Folds:
         if not pairs:
             raise ValueError("cv must give at least one fold with training and held-out rows.")
         if not is_long:
-            return cls(pairs, None)
+            return cls(pairs, None, units, is_series)
         train, held_out = last
         if is_series:
             earlier = usable[: np.flatnonzero(np.isin(usable, train))[-1] + 1]
-            return cls(pairs, (earlier[-_MOST_CALIBRATION_ROWS:], held_out))
-        train = _subsample(train, None, _MOST_CALIBRATION_ROWS, rng)
-        return cls(pairs, (train, _subsample(held_out, None, 2 * search_rows, rng)))
+            train = earlier[-_MOST_CALIBRATION_ROWS:]
+        else:
+            train = _subsample(train, None, _MOST_CALIBRATION_ROWS, rng)
+            held_out = _subsample(held_out, None, 2 * search_rows, rng)
+        return cls(pairs, (train, held_out), units, is_series)
 
     @cached_property
     def rows(self) -> Rows:

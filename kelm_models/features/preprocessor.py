@@ -109,6 +109,13 @@ class Preprocessor:
         own = [column for place, column in enumerate(self.columns) if place in used]
         return self.timeline.columns + own if self.forecast or self.calendar else own
 
+    @property
+    def input_columns(self) -> tuple[list[Column], list[Column]]:
+        """The needed columns but the timeline's: those of numbers and times, and those of words."""
+        needed = self.needed_columns()
+        own = needed[len(self.timeline.columns) :] if self.forecast or self.calendar else needed
+        return [c for c in own if not c.holds_words], [c for c in own if c.holds_words]
+
     def read(self, table: Table) -> Values:
         """The values of new rows. A column that is not needed is taken to be empty."""
         gaps = {

@@ -28,6 +28,7 @@ from kelm_models.io.numbers import (
     with_suffix,
 )
 from kelm_models.io.table import Table, as_text, distinct_cells, holds_numbers, plain, tidy
+from kelm_models.messages import Message
 
 Role: TypeAlias = Literal["number", "category", "text", "date", "clock"]
 # Each column's values, by its name.
@@ -280,10 +281,15 @@ class _Cells:
             _is_plausible(np.median(v[is_odd]), span) for v in (values, other)
         )
         if fits_other and not fits_as_is:
-            sign = "without" if column.unit else "with"
+            sign = Message("without") if column.unit else Message("with")
             self._table.notes.append(
-                f"{self._name}: {is_odd.sum():,} value(s) {sign} a percent sign were read like the "
-                "others, so that 50 and 50% mean the same."
+                Message(
+                    "{column}: {n:,} value(s) {sign} a percent sign were read like the others, "
+                    "so that 50 and 50% mean the same.",
+                    column=self._name,
+                    n=is_odd.sum(),
+                    sign=sign,
+                )
             )
             return np.where(is_odd, other, values)
         # A percent sign, or a spreadsheet's own fraction, means what it says unless it cannot.

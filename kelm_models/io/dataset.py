@@ -17,10 +17,18 @@ from kelm_models.io.frames import read_frame
 from kelm_models.io.gap_markers import settle_gap_markers
 from kelm_models.io.numbers import lone_number
 from kelm_models.io.reading import Source, read_table
-from kelm_models.io.roles import infer_column, is_all_different, settle_spellings, uselessness
+from kelm_models.io.roles import (
+    IDENTIFIER,
+    ROW_NUMBER,
+    infer_column,
+    is_all_different,
+    settle_spellings,
+    uselessness,
+)
 from kelm_models.io.subjects import find_subject_column
 from kelm_models.io.table import Table, as_text
 from kelm_models.io.timeline import AmbiguousTimeError, Timeline, find_timeline
+from kelm_models.messages import Message
 from kelm_models.options import DataOptions, assignments
 from kelm_models.predictors.tasks import MAX_CLASSES, looks_like_classes
 
@@ -82,9 +90,7 @@ class Dataset:
         with suppress(AmbiguousTimeError):
             dataset._find_time(columns)
         # Nor can it tell the user what it left out, so a column that only counts up is kept.
-        counting = [
-            c.name for c in columns if uselessness(c, dataset.values[c.name]) == "row number"
-        ]
+        counting = [c.name for c in columns if uselessness(c, dataset.values[c.name]) == ROW_NUMBER]
         dataset._choose_features(columns, counting)
         return dataset
 
@@ -125,7 +131,7 @@ class Dataset:
     def _read_columns(self, target: str) -> list[Column]:
         """Read every column but the target and those that are dropped."""
         options, roles = self.options, self._given_roles()
-        self.left_out = {str(self._named(name)): "dropped" for name in options.drop}
+        self.left_out = {str(self._named(name)): Message("dropped") for name in options.drop}
         time_name, group_name = map(self._named, (options.time_column, options.group_column))
         columns = []
         for name in self.table.names:
@@ -135,7 +141,7 @@ class Dataset:
             column = infer_column(self.table, name, role)
             is_free = column.role == "category" and role is None and name != time_name
             if is_free and is_all_different(self.table.column(name)):
-                self.left_out[name] = "identifier"
+                self.left_out[name] = IDENTIFIER
             else:
                 columns.append(self._read_column(column))
         return columns
@@ -170,13 +176,13 @@ class Dataset:
             reason = None
             if name not in wanted and name not in times:
                 is_index = name in self.table.index_names
-                reason = "index" if is_index else uselessness(column, self.values[name])
+                reason = Message("index") if is_index else uselessness(column, self.values[name])
                 if (
                     column.role == "date"
                     and times
                     and np.array_equal(self.values[name], self.timeline.times(self.values))
                 ):
-                    reason = "repeats the time"
+                    reason = Message("repeats the time")
             if reason:
                 self.left_out[name] = reason
             else:

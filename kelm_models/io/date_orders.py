@@ -7,6 +7,7 @@ import numpy as np
 from kelm_models.arrays import Array
 from kelm_models.io.dates import FIRST_YEAR, DateFields, is_ordered
 from kelm_models.io.table import Table
+from kelm_models.messages import Message
 
 _FEWEST_MOMENTS = 10
 
@@ -63,8 +64,12 @@ def _order(fields: DateFields, table: Table, name: str, known: str | None) -> st
             even = ["ymd"]
     if len(even) == 1 and (even[0] == "ymd" or not telling.size):
         table.notes.append(
-            f"{name}: the dates were read as {even[0]}, the only order that spaces them evenly. "
-            "--date-order sets another."
+            Message(
+                "{column}: the dates were read as {order}, the only order that spaces them "
+                "evenly. --date-order sets another.",
+                column=name,
+                order=even[0],
+            )
         )
         return even[0]
     # A two-digit year is taken to come last, unless the dates make as good a series with it first.

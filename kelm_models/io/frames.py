@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from kelm_models.io.table import Table, check_size, distinct_names
+from kelm_models.messages import Message
 from kelm_models.options import FileOptions
 
 _NAMES_A_TARGET = re.compile(r"(y|t|out|target|label|response|class)", re.IGNORECASE)
@@ -157,5 +158,7 @@ def read_matlab(source: str, content: bytes, options: FileOptions) -> Table:
         read_frame(frame, source, options),
         aliases=[[alias] for alias in aliases],
         no_header="It is one matrix" if len(chosen) == 1 else "",
-        notes=[f"Took each column of {', '.join(turned)} as a row."] if turned else [],
+        notes=[Message("Took each column of {names} as a row.", names=", ".join(turned))]
+        if turned
+        else [],
     )

@@ -10,6 +10,7 @@ import numpy as np
 from kelm_models.arrays import Array
 from kelm_models.io.columns import Column, extremes
 from kelm_models.io.table import Table, as_text, first_few
+from kelm_models.messages import Message
 
 # Loggers and agencies use runs of nines, and the ends of a 16-bit integer or of a float.
 _MARKER = re.compile(r"-?(99+(\.9+)?|[67]999|3276[78]|65535|8888|(1|9\.9+\d*|3\.40\d*)e\+[23]\d)")
@@ -35,7 +36,12 @@ def settle_gap_markers(
         listed = first_few(places, 8)
         text = as_text(marker)
         table.notes.append(
-            f"Read {text} as a gap in {listed}. If it is a value, add --not-missing={text}."
+            Message(
+                "Read {marker} as a gap in {columns}. If it is a value, add "
+                "--not-missing={marker}.",
+                marker=text,
+                columns=listed,
+            )
         )
         # New rows may have the same marker in a column where the training rows had none.
         for column in columns:

@@ -15,7 +15,7 @@ import numpy as np
 
 from kelm_models.io.dates import looks_like_clock, looks_like_date
 from kelm_models.io.numbers import NO_VALUE, lone_number, marks_that_fit
-from kelm_models.io.table import distinct_names, plain
+from kelm_models.io.table import UNIT, distinct_names, plain
 
 # A row's line in the file, and its cells as text.
 Row: TypeAlias = tuple[int, list[str]]
@@ -25,12 +25,6 @@ HEAD_ROWS = 1000
 COMMENT = re.compile(r"\s*(#+|%+|//|!)(?!div/0|n/a|value!|ref!|num!|name\?|null!)", re.IGNORECASE)
 _JUDGED_ROWS = 20
 _LONG_RUN = 30
-_UNIT = re.compile(
-    r"[(\[].*[)\]]|[^ ]{0,8}[%°/^·‰][^ ]{0,8}|[-1]?|units?:?|单位|text|deg(ree)?s? ?[cft]?|"
-    r"[munμkcdgh]?(m[23]?|g|s|v|a|w|wh|n|nm|pa|bar|hz|j|l|t|mol|ohm|ω)|\d+[sdn]|volts|ts|rn|"
-    r"db|rpm|pp[mb]|psi|rad|min|sec|hr?|hours?|days?|years?|yr|[ckf]|in|ft|lb[sf]?|pcs|eur|usd|"
-    r"[$€天度秒米吨元]"
-)
 _SHORT_UNIT = re.compile(r"[(\[].*|[^\u3400-\u9fff]{0,3}")
 _RULE = re.compile(r"[-=:_ #]{2,}|#")
 
@@ -376,7 +370,7 @@ class _HeaderFinder:
     def _is_units(self, at: int) -> bool:
         n_values, n_words = self._count(self._rows[at])
         filled = [plain(cell) for cell in self._names(at) if cell]
-        n_units = sum(bool(_UNIT.fullmatch(cell)) for cell in filled)
+        n_units = sum(bool(UNIT.fullmatch(cell)) for cell in filled)
         are_dashes = set(filled) == {"-"} and at < self.start
         return are_dashes or (n_words > n_values and 2 * n_units >= len(filled))
 

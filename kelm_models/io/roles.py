@@ -28,6 +28,7 @@ from kelm_models.io.table import (
     plain,
     tidy,
 )
+from kelm_models.messages import Message
 
 UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, Japanese and Chinese
 UNSPACED_RUN = re.compile(f"[{UNSPACED}]+")
@@ -39,6 +40,9 @@ _WITH_UNIT = re.compile(r"([-+]?[\d.,]+) ?[^\d\s.,:/-][^\s]{0,7}")
 _ANSWERS = ({"m", "f"}, {"y", "n"}, {"t", "f"}, {"l", "r"})
 _SHORT_WORDS = {"no", "ok", "ng", "on", "up", "ja"}
 _UNIQUE_SAMPLE = 5000
+# Why a column is left out
+CONSTANT, _EMPTY = Message("constant"), Message("empty")
+IDENTIFIER, ROW_NUMBER = Message("identifier"), Message("row number")
 
 
 def infer_column(table: Table, name: str, role: Role | None = None) -> Column:
@@ -166,7 +170,13 @@ def settle_spellings(column: Column, table: Table) -> None:
         column.dotted = sorted(w for w in cased if w.endswith(".") and w[:-1] in cased)
         if column.dotted:
             listed = first_few([next(iter(spellings[word])) for word in column.dotted], 8)
-            table.notes.append(f"{column.name}: the full stop after {listed} was ignored.")
+            table.notes.append(
+                Message(
+                    "{column}: the full stop after {words} was ignored.",
+                    column=column.name,
+                    words=listed,
+                )
+            )
         _note_letter_case(column.name, spellings, apart, mixed - apart, table)
         # Na is sodium, and NA among other codes of two capitals is one more of those.
         are_codes = len(cased) > 1 and all(
@@ -195,13 +205,25 @@ def _note_letter_case(
 ) -> None:
     if apart:
         listed = first_few([text for word in sorted(apart) for text in spellings[word]], 8)
-        table.notes.append(f"{name}: letter case tells these values apart: {listed}.")
+        table.notes.append(
+            Message(
+                "{column}: letter case tells these values apart: {words}.",
+                column=name,
+                words=listed,
+            )
+        )
     if merged:
         n_cells = sum(spellings[word].total() - max(spellings[word].values()) for word in merged)
-        example = " and ".join([*spellings[min(merged)]][:2])
+        first, second = [*spellings[min(merged)]][:2]
         table.notes.append(
-            f"{name}: {n_cells:,} cell(s) differ from others only in letter case, as {example} do, "
-            "and count as the same."
+            Message(
+                "{column}: {n:,} cell(s) differ from others only in letter case, as {first} and "
+                "{second} do, and count as the same.",
+                column=name,
+                n=n_cells,
+                first=first,
+                second=second,
+            )
         )
 
 
@@ -225,7 +247,7 @@ def uselessness(column: Column, values: Labels) -> str | None:
     if not column.holds_words:
         low, high = extremes(values)
         if not low < high:
-            return "constant" if low == low else "empty"
+            return CONSTANT if low == low else _EMPTY
         if column.role != "number" or (values[:_SAMPLE_CELLS] % 1 > 0).any():
             return None
         return _numbering(column.name, values[~np.isnan(values)], high - low)
@@ -237,12 +259,12 @@ def uselessness(column: Column, values: Labels) -> str | None:
         return None
     distinct = pd.unique(values)
     if len(distinct) < 2 + (column.role == "text" and "" in distinct[:2]):
-        return "empty" if list(distinct) == [""] else "constant"
+        return _EMPTY if list(distinct) == [""] else CONSTANT
     if len(distinct) < 10 or column.role != "category":
         return None
     n_gaps = int(is_missing(values).sum())
     return (
-        "identifier"
+        IDENTIFIER
         if len(distinct) - bool(n_gaps) >= max(10, 0.95 * (len(values) - n_gaps))
         else None
     )
@@ -260,9 +282,9 @@ def _numbering(name: str, values: Array, span: float) -> str | None:
         span < 2 * len(values) or bool((steps > 0).all())
     )
     if is_named:
-        return "identifier" if is_counting or len(pd.unique(values)) >= 0.95 * len(values) else None
+        return IDENTIFIER if is_counting or len(pd.unique(values)) >= 0.95 * len(values) else None
     starts_at_top = values.min() in (0, 1) or name.isdigit()
-    return "row number" if is_counting and starts_at_top and not names.is_quantity(name) else None
+    return ROW_NUMBER if is_counting and starts_at_top and not names.is_quantity(name) else None
 
 
 def nearly_copies(values: Labels, target: Labels, classifies: bool) -> bool:

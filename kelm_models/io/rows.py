@@ -24,6 +24,7 @@ from kelm_models.io.table import (
     plain,
 )
 from kelm_models.io.totals import find_totals, is_summary
+from kelm_models.messages import Message
 
 _FOOTNOTE = re.compile(r"\*|\w[\w ]{0,15}[:\N{FULLWIDTH COLON}]\D|notes?\b|source\b", re.IGNORECASE)
 
@@ -43,9 +44,9 @@ def data_rows(table: Table, header: Header, widths: Rows | None = None) -> Table
         _check_widths(table, header, is_data, widths)
     notes = list(table.notes)
     if n_empty := int(is_empty[np.argmin(is_empty) : end].sum()):
-        notes.append(f"Skipped {n_empty:,} empty row(s).")
+        notes.append(Message("Skipped {n:,} empty row(s).", n=n_empty))
     if skipped := [*header.skipped, *table.lines[is_note].tolist()]:
-        notes.append(f"Skipped titles, units or notes in {in_lines(skipped)}.")
+        notes.append(Message("Skipped titles, units or notes in {lines}.", lines=in_lines(skipped)))
     table = replace(table, columns=table.columns[: len(header.names)])
     is_total = np.zeros(len(table), dtype=bool)
     if not table.options.keep_totals:
@@ -54,8 +55,11 @@ def data_rows(table: Table, header: Header, widths: Rows | None = None) -> Table
     if is_total.any():
         lines = table.lines[is_total].tolist()
         notes.append(
-            f"Left out {len(lines):,} row(s) of totals, in {in_lines(lines)}. "
-            "--keep-totals keeps them."
+            Message(
+                "Left out {n:,} row(s) of totals, in {lines}. --keep-totals keeps them.",
+                n=len(lines),
+                lines=in_lines(lines),
+            )
         )
     is_data &= ~is_total
     table = replace(_without_empty_columns(table, header, is_data), notes=notes)

@@ -13,6 +13,7 @@ from kelm_models.io import names
 from kelm_models.io.columns import Column, Values, is_missing
 from kelm_models.io.table import Table
 from kelm_models.io.timeline import Timeline
+from kelm_models.messages import Message
 from kelm_models.options import shell_line
 
 FEWEST_GROUPS = 10
@@ -42,7 +43,11 @@ def find_subject_column(
     column = columns[place]
     is_person = _names_persons(column)
     flag = shell_line(["--group-column", column.name])
-    repeats = f"The rows are repeated measurements of {n_groups:,} values of {column.name!r}"
+    repeats = Message(
+        "The rows are repeated measurements of {n:,} values of {column!r}",
+        n=n_groups,
+        column=column.name,
+    )
     if timeline.columns:
         if not is_person:  # stations or shops are measured on, so their future is the test
             return None
@@ -61,7 +66,11 @@ def find_subject_column(
             f"{repeats}. If predictions are for new ones, add {flag}{folds}. If they are for the "
             "same ones, add --split random."
         )
-    table.notes.append(f"{repeats}, so each stays on one side. --split random would mix them.")
+    table.notes.append(
+        Message(
+            "{repeats}, so each stays on one side. --split random would mix them.", repeats=repeats
+        )
+    )
     return column
 
 

@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 
 from kelm_models.arrays import Mask, Rows
+from kelm_models.messages import Message
 from kelm_models.options import FileOptions
 
 MAX_ROWS = 2_000_000
@@ -24,7 +25,13 @@ MAX_CELLS = 25_000_000
 MAX_BYTES = 500 * 2**20
 UNNAMED = "unnamed"
 
-_SLASHED_UNIT = re.compile(r"(?<=[\u3400-\u9fff])/[^\u3400-\u9fff]+$")  # as in 强度/MPa
+UNIT = re.compile(
+    r"[(\[].*[)\]]|[^ ]{0,8}[%°/^·‰][^ ]{0,8}|[-1]?|units?:?|单位|text|deg(ree)?s? ?[cft]?|"
+    r"[munμkcdgh]?(m[23]?|g|s|v|a|w|wh|n|nm|pa|bar|hz|j|l|t|mol|ohm|ω)|\d+[sdn]|volts|ts|rn|"
+    r"db|rpm|pp[mb]|psi|rad|min|sec|hr?|hours?|days?|years?|yr|[ckf]|in|ft|lb[sf]?|pcs|eur|usd|"
+    r"[$€天度秒米吨元]"
+)
+_SLASHED_UNIT = re.compile(r"(?<=[\u3400-\u9fff])/([^\u3400-\u9fff]+)$")  # as in 强度/MPa
 _UNIT_IN_NAME = re.compile(r"\s*[(\[].*[)\]]")
 
 
@@ -182,6 +189,18 @@ def without_unit(name: str) -> str:
     return _UNIT_IN_NAME.sub("", name)
 
 
+def unit_of(name: str) -> str:
+    """The unit at the end of a name such as ``strength (MPa)``, or nothing."""
+    found = re.search(r"[(\[]([^\s()\[\]]{1,6})[)\]]$", tidy(name)) or _SLASHED_UNIT.search(name)
+    # Capitals such as GT or ID are mostly abbreviations, though a few would pass for units.
+    is_unit = (
+        found
+        and UNIT.fullmatch(plain(found[1]))
+        and not re.fullmatch(r"[A-Z]+[B-IK-MO-UX-Z]", found[1])
+    )
+    return found[1] if found and is_unit else ""
+
+
 def as_text(cell: Any) -> str:
     """A cell of any type as text. A gap is empty, and a whole number has no decimals."""
     if isinstance(cell, str):
@@ -245,13 +264,13 @@ class TooLargeError(ValueError):
 def in_lines(numbers: Sequence[int]) -> str:
     """``line 3``, or ``lines 3, 4``, cut short after the first few."""
     shown = first_few(list(map(str, numbers)), 8)
-    return f"line{'s' * (len(numbers) > 1)} {shown}"
+    return Message("lines {n}", n=shown) if len(numbers) > 1 else Message("line {n}", n=shown)
 
 
 def first_few(items: Sequence[str], most: int) -> str:
     """The items, separated by commas, and cut short after ``most`` of them."""
-    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
-    return ", ".join(items[:most]) + rest
+    first, n_more = ", ".join(items[:most]), len(items) - most
+    return Message("{first} and {n:,} more", first=first, n=n_more) if n_more > 0 else first
 
 
 def is_blank(column: pd.Series) -> Mask:

@@ -6,6 +6,7 @@ import warnings
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
@@ -14,10 +15,10 @@ from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, Ri
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from kelm_models.arrays import Labels, Matrix, Rows
+from kelm_models.arrays import Array, Labels, Matrix, Rows
 from kelm_models.features.split_data import SplitData
 from kelm_models.linalg.threads import thread_map
-from kelm_models.metrics import Scores, score_predictions
+from kelm_models.metrics import Outcomes
 
 # Beyond these, the trees would take longer than the model that they are there to check.
 _MOST_ROWS, _MOST_VALUES = 50_000, 2_000_000
@@ -32,31 +33,57 @@ def baseline_cases(data: SplitData, seed: int) -> Rows:
     return np.sort(np.random.default_rng(seed).permutation(data.train)[:size])
 
 
-def baseline_metrics(data: SplitData, seed: int) -> dict[str, Scores]:
+def baseline_outcomes(data: SplitData, seed: int, class_weight: str | None) -> dict[str, Outcomes]:
     cases, classifies = baseline_cases(data, seed), data.dataset.classifies
-    (X, y), new = data.to_learn(cases), data.X[data.test]
+    (X, y), new, actual = data.to_learn(cases), data.X[data.test], data.y[data.test]
+
+    def outcomes(predicted: Labels, chances: Array | None = None) -> Outcomes:
+        frame = None if chances is None else pd.DataFrame(chances, columns=np.unique(y))
+        return Outcomes.of(actual, predicted, frame)
+
+    def of_model(model: Any, levels: Any = None) -> Outcomes:
+        predicted = model.predict(new) if levels is None else model.predict(new) + levels
+        return outcomes(
+            predicted, model.predict_proba(new) if hasattr(model, "predict_proba") else None
+        )
+
+    levels = None if data.levels is None else data.levels[data.test]
     constant = (DummyClassifier if classifies else DummyRegressor)().fit(X, data.y[cases])
+    found = {"majority" if classifies else "mean": of_model(constant)}
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        linear = _linear(X, classifies).fit(X, y).predict(new)
-    learned = {"linear": linear, "extra_trees": _extra_trees(X, y, new, classifies, seed)}
-    if data.levels is not None:
-        learned = {name: change + data.levels[data.test] for name, change in learned.items()}
-    predictions = {"majority" if classifies else "mean": constant.predict(new)} | learned
+        found["linear"] = of_model(_linear(X, classifies, class_weight).fit(X, y), levels)
+    trees = _extra_trees(X, y, new, classifies, class_weight, seed)
+    if classifies:
+        # Half a vote more for each class, since a probability of 0 makes the log loss infinite.
+        chances = trees + 0.5 / (_FORESTS * _TREES_EACH)
+        trees_found = outcomes(
+            np.unique(y)[trees.argmax(axis=1)], chances / chances.sum(1)[:, None]
+        )
+    else:
+        trees_found = outcomes(trees if levels is None else trees + levels)
+    found["extra_trees"] = trees_found
     if data.previous is not None:
-        predictions["persistence"] = data.previous[data.test]
-    return {name: score_predictions(data.y[data.test], p) for name, p in predictions.items()}
+        found["persistence"] = outcomes(data.previous[data.test])
+    return found
 
 
-def _linear(X: Matrix, classifies: bool) -> Any:
+def _linear(X: Matrix, classifies: bool, class_weight: str | None) -> Any:
     if sparse.issparse(X):
-        return RidgeClassifier() if classifies else Ridge()
-    model = LogisticRegression(max_iter=300) if classifies else LinearRegression()
+        return RidgeClassifier(class_weight=class_weight) if classifies else Ridge()
+    model = (
+        LogisticRegression(max_iter=300, class_weight=class_weight)
+        if classifies
+        else LinearRegression()
+    )
     return make_pipeline(StandardScaler(), model)
 
 
-def _extra_trees(X: Matrix, y: Labels, new: Matrix, classifies: bool, seed: int) -> Labels:
-    """A hundred trees, ten at a time: all at once would take gigabytes on a long table."""
+def _extra_trees(
+    X: Matrix, y: Labels, new: Matrix, classifies: bool, class_weight: str | None, seed: int
+) -> Array:
+    """The predictions or votes of a hundred trees, grown ten at a time to save memory."""
     options = {"max_features": "sqrt"} if sparse.issparse(X) else {}
+    options |= {"class_weight": class_weight} if class_weight else {}
     if not sparse.issparse(X):  # the trees compute in single precision
         scaler = StandardScaler().fit(X)
         X, new = scaler.transform(X), scaler.transform(new)
@@ -68,4 +95,4 @@ def _extra_trees(X: Matrix, y: Labels, new: Matrix, classifies: bool, seed: int)
 
     seeds = np.random.SeedSequence(seed).generate_state(_FORESTS)
     mean: Any = sum(thread_map(forest, seeds)) / _FORESTS
-    return np.unique(y)[np.argmax(mean, axis=1)] if classifies else mean
+    return mean

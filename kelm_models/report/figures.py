@@ -8,98 +8,244 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
+from optuna import Study
 
-from kelm_models.arrays import Array, Labels
-from kelm_models.metrics import confusion, encoded
-from optuna_swarm.reporting.figures import BLUE, GREY, ORANGE, as_text, band, figure
+from kelm_models.arrays import Mask
+from kelm_models.messages import Message, translated
+from kelm_models.metrics import Outcomes, ranked_counts
+from kelm_models.report.effects import Curve, Surface
+from optuna_swarm.reporting.figures import (
+    BLUE,
+    COLOURS,
+    GREY,
+    ORANGE,
+    as_text,
+    band,
+    figure,
+    wrapped,
+)
+from optuna_swarm.visualization import plot_convergence
 
 MOST_POINTS = 5000
-_FIRST_SHOWN_ROWS = 200
-_MOST_BARS = 30
-_MOST_LABELLED_CLASSES = 20
-_DOTS = {
-    "mode": "markers",
-    "marker": {"color": BLUE, "size": 5, "opacity": 0.6},
-    "showlegend": False,
-}
+_MOST_BARS = 20
+_MOST_LABELLED_CLASSES = 12
+_CURVE_POINTS = 300
+_DOT = {"size": 5, "opacity": 0.6}
 _GUIDE = {"mode": "lines", "line": {"color": GREY, "width": 1}, "showlegend": False}
+_ACTUAL, _PREDICTED, _INTERVAL = Message("Actual"), Message("Predicted"), Message("90% interval")
+_SHARE = {"range": [-0.02, 1.02], "tickformat": ".0%"}
+
+
+class Figures:
+    """Draws in one language. A frame of ``results`` also has the column ``actual``."""
+
+    def __init__(self, target: str, language: str) -> None:
+        self._target, self._language = target, language
+
+    def scatter(self, results: pd.DataFrame) -> go.Figure:
+        values = results[["actual", "prediction"]].to_numpy()
+        margin = 0.05 * np.ptp(values) or 1
+        ends = [values.min() - margin, values.max() + margin]
+        traces = [
+            go.Scatter(x=ends, y=ends, **_GUIDE),
+            *self._dots(results, "actual", "prediction"),
+        ]
+        actual = Message("Actual {target}", target=self._target)
+        drawn = self._figure(Message("Predicted against actual"), actual, _PREDICTED, traces)
+        return drawn.update_layout(
+            xaxis={"range": ends, "constrain": "domain"},
+            yaxis={"range": ends, "constrain": "domain", "scaleanchor": "x"},
+        )
+
+    def residuals(self, results: pd.DataFrame) -> go.Figure:
+        """Against the prediction, with a band for the running mean of the intervals."""
+        rows = _thinned(results).sort_values("prediction")
+        rows = rows.assign(residual=rows["actual"] - rows["prediction"])
+        margins = rows[["lower_90", "upper_90"]].sub(rows["prediction"], axis=0)
+        smooth = margins.rolling(1 + len(rows) // 10, center=True, min_periods=1).mean()
+        x, name = rows["prediction"].tolist(), self._text(Message("Usual 90% interval"))
+        traces = [
+            band(x, smooth["lower_90"].tolist(), smooth["upper_90"].tolist(), BLUE, name=name),
+            go.Scatter(x=[x[0], x[-1]], y=[0, 0], **_GUIDE),
+            *self._dots(rows, "prediction", "residual"),
+        ]
+        drawn = self._figure(
+            Message("Residuals"), _PREDICTED, Message("Actual - predicted"), traces
+        )
+        return drawn.update_layout(showlegend=True)
+
+    def series(self, title: str, results: pd.DataFrame, x_title: str) -> go.Figure:
+        """Rows in order, along ``place``. Lines break before each row where ``follows_gap``."""
+        starts = np.flatnonzero(results["follows_gap"])
+
+        def broken(name: str) -> list[Any]:
+            return np.insert(results[name].to_numpy(object), starts, np.array(None)).tolist()
+
+        outline: tuple[list[Any], list[Any]] = [], []
+        columns = (
+            np.split(results[n].to_numpy(), starts) for n in ("place", "lower_90", "upper_90")
+        )
+        for x, lower, upper in zip(*columns, strict=True):
+            outline[0].extend([*x, *x[::-1], None])
+            outline[1].extend([*upper, *lower[::-1], None])
+        interval = band([], [], [], BLUE, name=self._text(_INTERVAL))
+        traces = [interval.update(x=np.array(outline[0]), y=np.array(outline[1]))]
+        lines = {
+            "previous": (Message("Persistence"), {"color": GREY, "width": 1, "dash": "dot"}),
+            "actual": (_ACTUAL, {"color": ORANGE, "width": 1.3}),
+            "prediction": (_PREDICTED, {"color": BLUE, "width": 1.3}),
+        }
+        x = np.array(broken("place"))
+        traces += [
+            go.Scatter(x=x, y=np.array(broken(key)), name=self._text(name), mode="lines", line=line)
+            for key, (name, line) in lines.items()
+            if key in results
+        ]
+        return self._figure(title, x_title, self._target, traces)
+
+    def confusion_matrix(self, outcomes: Outcomes) -> go.Figure:
+        order = outcomes.class_order()
+        counts = outcomes.confusion()[np.ix_(order, order)]
+        labels = np.asarray(outcomes.task.classes)[order].tolist()
+        cells = go.Heatmap(
+            x=[*map(as_text, labels)],
+            y=[*map(as_text, labels)],
+            z=(counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)).tolist(),
+            text=counts.astype(int).tolist(),
+            texttemplate="%{text}" if len(labels) <= _MOST_LABELLED_CLASSES else None,
+            hovertemplate="%{y} → %{x}: %{text}<extra></extra>",
+            colorscale=[[0, "white"], [1, BLUE]],
+            zmin=0,
+            zmax=1,
+            showscale=False,
+        )
+        drawn = self._figure(Message("Confusion matrix"), _PREDICTED, _ACTUAL, [cells])
+        return drawn.update_layout(
+            xaxis=_named_ticks(labels) | {"showgrid": False},
+            yaxis=_named_ticks(labels) | {"autorange": "reversed", "showgrid": False},
+            height=min(1200, 340 + 25 * len(labels)),
+        )
+
+    def thresholds(self, outcomes: Outcomes, places: Sequence[int]) -> list[go.Figure]:
+        """The ROC and precision-recall curves of the classes at these places."""
+        assert outcomes.probabilities is not None
+        assert outcomes.task.classes is not None
+        roc, precise = [go.Scatter(x=[0, 1], y=[0, 1], **_GUIDE)], []
+        for place, colour in zip(places, COLOURS, strict=False):
+            is_class, chances = outcomes.targets[:, place], outcomes.probabilities[:, place]
+            hits, others = ranked_counts(is_class, chances, np.ones(len(chances)))
+            kept = np.unique(np.searchsorted(hits, np.linspace(0, hits[-1], _CURVE_POINTS)))
+            kept = np.union1d(np.union1d(kept, np.maximum(kept - 1, 0)), [len(hits) - 1])
+            recall, style = hits[kept] / hits[-1], {"mode": "lines", "line_color": colour}
+            style["name"] = wrapped(outcomes.task.classes[place], 30)
+            roc.append(go.Scatter(x=[0, *others[kept] / others[-1]], y=[0, *recall], **style))
+            precision = (hits / (hits + others))[kept]
+            precise.append(go.Scatter(x=[0, *recall], y=[precision[0], *precision], **style))
+        recall_name = Message("Recall")
+        drawn = (
+            self._figure(Message("ROC curve"), Message("False alarm rate"), recall_name, roc),
+            self._figure(
+                Message("Precision against recall"), recall_name, Message("Precision"), precise
+            ),
+        )
+        return [one.update_layout(xaxis=_SHARE, yaxis=_SHARE, showlegend=True) for one in drawn]
+
+    def importance(self, shares: Mapping[str, float]) -> go.Figure:
+        names = list(shares)[:_MOST_BARS][::-1]
+        bars = go.Bar(
+            x=[shares[name] for name in names],
+            y=[*map(as_text, names)],
+            orientation="h",
+            marker_color=BLUE,
+        )
+        title = Message("Importance")
+        if len(shares) > _MOST_BARS:
+            title = Message("Importance: the largest {n}", n=_MOST_BARS)
+        ticks = _named_ticks(names, 24)
+        row_height = 8 + 15 * max(1 + text.count("<br>") for text in ticks["ticktext"])
+        return self._figure(title, Message("Share of the effect"), "", [bars]).update_layout(
+            xaxis_tickformat=".0%", yaxis=ticks, height=max(300, 130 + row_height * len(names))
+        )
+
+    def effects(self, curves: Sequence[Curve], lines: Mapping[int, str]) -> list[go.Figure]:
+        """All on one scale, so that steepness compares. ``lines`` names the classes to show."""
+        values = np.concatenate([curve.predictions[:, list(lines) or [0]] for curve in curves])
+        margin = 0.05 * np.ptp(values) or 0.05
+        y_range = [values.min() - margin, values.max() + margin]
+        return [self._effect(curve, lines).update_layout(yaxis_range=y_range) for curve in curves]
+
+    def _effect(self, curve: Curve, lines: Mapping[int, str]) -> go.Figure:
+        are_words = isinstance(curve.values[0], str)
+        x = [as_text(word or "-") for word in curve.values] if are_words else curve.values
+        traces = [
+            go.Scatter(
+                x=x,
+                y=curve.predictions[:, place],
+                name=wrapped(label, 30),
+                mode="markers" if are_words else "lines+markers",
+                marker={"color": colour, "size": 9 if are_words else 4},
+            )
+            for (place, label), colour in zip((lines or {0: ""}).items(), COLOURS, strict=False)
+        ]
+        title = Message("Effect of {column}", column=curve.name)
+        drawn = self._figure(title, curve.name, self._output_name(lines), traces)
+        ticks = _named_ticks([word or "-" for word in curve.values]) if are_words else {}
+        return drawn.update_layout(xaxis=ticks, height=340 + 60 * (are_words or len(lines) > 1))
+
+    def pair(self, surface: Surface, lines: Mapping[int, str]) -> go.Figure:
+        x, y = ([f"{value:.4g}" for value in values] for values in surface.values)
+        name = wrapped(self._text(self._output_name(lines)), 36)
+        cells = go.Heatmap(
+            z=surface.predictions,
+            colorscale="Viridis",
+            hoverongaps=False,
+            hovertemplate="%{x}, %{y}: %{z:.4g}<extra></extra>",
+            colorbar={"title": {"text": name, "side": "right"}, "thickness": 12},
+        )
+        drawn = self._figure(Message("The strongest pair"), *surface.names, [cells])
+        return drawn.update_layout(
+            xaxis={"tickvals": list(range(len(x))), "ticktext": x, "showgrid": False},
+            yaxis={"tickvals": list(range(len(y))), "ticktext": y, "showgrid": False},
+        )
+
+    def convergence(self, study: Study, loss_name: str) -> go.Figure:
+        drawn = plot_convergence(study, value_name=self._text(loss_name))
+        names = Message("Generation's median"), Message("Best so far")
+        for trace, name in zip(drawn.data, names, strict=True):
+            trace.name = self._text(name)
+        title, x_title = self._text(Message("Convergence")), self._text(Message("Generation"))
+        return drawn.update_layout(title_text=title, xaxis_title_text=x_title)
+
+    def _output_name(self, lines: Mapping[int, str]) -> str:
+        if len(lines) == 1:
+            return Message("Probability of {label}", label=next(iter(lines.values())))
+        return Message("Probability") if lines else self._target
+
+    def _dots(self, results: pd.DataFrame, x: str, y: str) -> list[go.Scatter]:
+        """The rows, with those outside the data marked."""
+        rows = _thinned(results)
+        is_outside: Mask = (rows["warning"] != "").to_numpy()
+        usual, outside = rows[~is_outside], rows[is_outside]
+        plain = {"marker": _DOT | {"color": BLUE}, "showlegend": False}
+        marked = {"marker": {"color": ORANGE, "symbol": "x", "size": 7}, "showlegend": True}
+        name = self._text(Message("Outside the data"))
+        dots = [go.Scatter(x=usual[x], y=usual[y], mode="markers", **plain)]
+        if len(outside):
+            dots.append(go.Scatter(x=outside[x], y=outside[y], mode="markers", name=name, **marked))
+        return dots
+
+    def _text(self, text: str) -> str:
+        return translated(text, self._language)
+
+    def _figure(self, title: str, x_title: str, y_title: str, traces: Sequence[Any]) -> go.Figure:
+        return figure(self._text(title), self._text(x_title), self._text(y_title), traces)
 
 
 def _thinned(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.iloc[:: -(-len(frame) // MOST_POINTS)]
 
 
-def scatter(results: pd.DataFrame, target: str) -> go.Figure:
-    rows = _thinned(results)
-    ends = np.array([results["prediction"].min(), results["prediction"].max()])
-    margin = rows["upper_90"].iloc[0] - rows["prediction"].iloc[0]
-    interval = band(ends.tolist(), ends - margin, ends + margin, BLUE, name="90% interval")
-    interval.x, interval.y = interval.y, interval.x
-    traces = [
-        interval,
-        go.Scatter(x=ends, y=ends, **_GUIDE),
-        go.Scatter(x=rows["actual"], y=rows["prediction"], **_DOTS),
-    ]
-    drawn = figure("Predicted against actual", f"Actual {target}", "Predicted", traces)
-    return drawn.update_layout(showlegend=True)
-
-
-def residuals(results: pd.DataFrame) -> go.Figure:
-    rows = _thinned(results)
-    zero = go.Scatter(x=[rows["prediction"].min(), rows["prediction"].max()], y=[0, 0], **_GUIDE)
-    dots = go.Scatter(x=rows["prediction"], y=rows["actual"] - rows["prediction"], **_DOTS)
-    return figure("Residuals", "Predicted", "Actual - predicted", [zero, dots])
-
-
-def curves(results: pd.DataFrame, places: Sequence[Any], place_name: str, target: str) -> go.Figure:
-    rows, x = results.iloc[:MOST_POINTS], list(places[:MOST_POINTS])
-    traces = [
-        band(x, rows["lower_90"].tolist(), rows["upper_90"].tolist(), BLUE, name="90% interval"),
-        go.Scatter(
-            x=x, y=rows["actual"], name="Actual", mode="lines", line={"color": ORANGE, "width": 1.5}
-        ),
-        go.Scatter(
-            x=x,
-            y=rows["prediction"],
-            name="Predicted",
-            mode="lines",
-            line={"color": BLUE, "width": 1.5},
-        ),
-    ]
-    drawn = figure("Test rows in order", place_name, target, traces)
-    if len(x) > _FIRST_SHOWN_ROWS:
-        drawn.update_xaxes(range=[x[0], x[_FIRST_SHOWN_ROWS]], rangeslider={"thickness": 0.08})
-    return drawn
-
-
-def confusion_matrix(actual: Labels, predicted: Labels) -> go.Figure:
-    task, targets, outputs = encoded(actual, predicted)
-    counts: Array = confusion(targets, outputs, np.ones(len(actual)))
-    labels = [as_text(label) for label in np.asarray(task.classes)]
-    cells = go.Heatmap(
-        x=labels,
-        y=labels,
-        z=(counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)).tolist(),
-        text=counts.astype(int).tolist(),
-        texttemplate="%{text}" if len(labels) <= _MOST_LABELLED_CLASSES else None,
-        hovertemplate="%{y} as %{x}: %{text}<extra></extra>",
-        colorscale=[[0, "white"], [1, BLUE]],
-        zmin=0,
-        zmax=1,
-        colorbar={"title": {"text": "Share of row"}, "tickformat": ".0%"},
-    )
-    drawn = figure("Confusion matrix", "Predicted", "Actual", [cells])
-    drawn.update_xaxes(type="category").update_yaxes(type="category", autorange="reversed")
-    return drawn.update_layout(height=min(900, 300 + 25 * len(labels)))
-
-
-def feature_weights(weights: Mapping[str, float]) -> go.Figure:
-    names = sorted(weights, key=weights.__getitem__)[-_MOST_BARS:]
-    bars = go.Bar(
-        x=[weights[n] for n in names], y=[*map(as_text, names)], orientation="h", marker_color=BLUE
-    )
-    title = "Feature weights" + (f": the largest {_MOST_BARS}" if len(weights) > _MOST_BARS else "")
-    drawn = figure(title, "Share", "", [bars]).update_xaxes(tickformat=".0%")
-    return drawn.update_yaxes(type="category", dtick=1).update_layout(
-        height=max(400, 130 + 17 * len(names))
-    )
+def _named_ticks(names: Sequence[str], width: int = 14) -> dict[str, Any]:
+    """An axis of categories, whose long names run over several lines."""
+    ticks = {"tickvals": [*map(as_text, names)], "ticktext": [wrapped(n, width) for n in names]}
+    return {"type": "category", **ticks}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import platform
+from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 from typing import Any
 
@@ -11,115 +12,236 @@ import pandas as pd
 from optuna import Study
 from optuna.distributions import BaseDistribution, FloatDistribution, IntDistribution
 
-from kelm_models.features.preprocessor import Preprocessor
 from kelm_models.features.split_data import SplitData
-from kelm_models.metrics import METRICS
-from kelm_models.report import figures, summary
+from kelm_models.messages import Message, joined, translated
+from kelm_models.metrics import METRICS, natural_order
+from kelm_models.report import summary
+from kelm_models.report.effects import Effects
+from kelm_models.report.evaluation import outcomes_of
+from kelm_models.report.figures import MOST_POINTS, Figures
 from kelm_models.report.reading import by_role
+from optuna_swarm.reporting.figures import COLOURS
 from optuna_swarm.reporting.page import Page
 from optuna_swarm.reporting.tables import shown
-from optuna_swarm.visualization import plot_convergence
 
 _PACKAGES = ("optuna-swarm", "optuna", "scikit-learn", "numpy", "scipy", "pandas")
 _NEAR_A_BOUND = 0.01
+_CLOSE_UP_ROWS = 150
+# A line is broken where the time between two rows is more than this many usual steps.
+_GAP_STEPS = 1.5
 
 
-def report(
-    data: SplitData,
-    metrics: dict[str, Any],
-    results: pd.DataFrame | None,
-    study: Study,
-    command: str,
-) -> bytes:
-    dataset = data.dataset
-    page = Page(f"{dataset.target.name}, predicted from {dataset.table.source}")
-    page.paragraph(summary.headline(metrics), "lead")
-    for caution in summary.cautions(metrics):
-        page.paragraph(caution, "caution")
-    if results is not None:
-        page.table(*summary.score_table(metrics), stressed=0)
-    page.paragraph(" ".join([metrics["split"], *summary.remarks(metrics)]))
-    for note in metrics["notes"]:
-        page.paragraph(note, "caution")
-    if results is not None:
-        _add_predictions(page, data, results.assign(actual=data.y[data.test]))
-    _add_search(page, metrics, study, data.preprocessor)
-    page.heading("Columns")
-    page.table(
-        ["Role", "Columns"],
-        [[role, ", ".join(names)] for role, names in by_role(metrics["columns"]).items()],
-    )
-    _add_reproduction(page, metrics, command)
-    return page.to_bytes()
+class Report:
+    """The report of one run. ``data`` holds only the test rows that got a prediction."""
 
+    def __init__(self, data: SplitData, metrics: dict[str, Any], language: str) -> None:
+        self._data, self._metrics, self._language = data, metrics, language
+        target, source = data.dataset.target.name, data.dataset.table.source
+        title = Message("{target}, predicted from {source}", target=target, source=source)
+        self._page = Page(self._text(title), language, self._text(Message("Save as")))
+        self._draw = Figures(target, language)
 
-def _add_predictions(page: Page, data: SplitData, results: pd.DataFrame) -> None:
-    page.heading("Predictions for the test rows")
-    target, timeline = data.dataset.target.name, data.preprocessor.timeline
-    if data.dataset.classifies:
-        page.figures(figures.confusion_matrix(data.y[data.test], results["prediction"].to_numpy()))
-        return
-    page.figures(figures.scatter(results, target), figures.residuals(results))
-    if timeline.has_dates and data.groups is not None:
-        page.figures(
-            figures.curves(results, timeline.written(data.groups[data.test]), "Time", target)
+    def to_bytes(
+        self, results: pd.DataFrame, effects: Effects, study: Study, command: str
+    ) -> bytes:
+        self._add_summary()
+        if len(results) and self._data.dataset.classifies:
+            self._add_classes(results)
+        elif len(results):
+            self._add_numbers(results.assign(actual=self._data.y[self._data.test]))
+        self._add_effects(effects)
+        self._add_search(study)
+        self._heading(Message("Columns"))
+        roles = by_role(self._metrics["columns"]).items()
+        self._table([Message("Role"), Message("Columns")], [[r, ", ".join(n)] for r, n in roles])
+        self._add_reproduction(command)
+        return self._page.to_bytes()
+
+    def _add_summary(self) -> None:
+        metrics = self._metrics
+        self._paragraph(joined(summary.findings(metrics), " "), "lead")
+        for caution in summary.cautions(metrics):
+            self._paragraph(caution, "caution")
+        if metrics["test"]:
+            self._table(*summary.score_table(metrics), stressed=0)
+        self._paragraph(joined([metrics["split"], *summary.remarks(metrics)], " "))
+        for note in metrics["notes"]:
+            self._paragraph(note, "caution")
+
+    def _add_classes(self, results: pd.DataFrame) -> None:
+        outcomes = outcomes_of(self._data.y[self._data.test], results)
+        self._heading(Message("Predictions for the test rows"))
+        self._table(*summary.class_table(self._metrics))
+        self._paragraph(
+            Message(
+                "Recall is the share of a class's rows that were found. Precision is the share of "
+                "the rows predicted as that class that belong to it."
+            ),
+            "aside",
         )
-    else:
-        page.figures(figures.curves(results, range(1, len(results) + 1), "Test row", target))
-    if len(results) > figures.MOST_POINTS:
-        page.paragraph(f"Each figure shows up to {figures.MOST_POINTS:,} rows.", "aside")
+        self._page.figures(self._draw.confusion_matrix(outcomes))
+        counts, labels = outcomes.targets.sum(axis=0), set(self._shown_classes().values())
+        places = [
+            place
+            for place in outcomes.class_order()
+            if np.asarray(outcomes.task.classes)[place] in labels
+            and 0 < counts[place] < len(results)
+        ]
+        if places:
+            self._page.figures(*self._draw.thresholds(outcomes, places))
 
+    def _shown_classes(self) -> dict[int, str]:
+        """The classes that get a line, by their place: of two the rarer, of many the rarest."""
+        if not self._data.dataset.classifies:
+            return {}
+        labels, counts = np.unique(self._data.y[self._data.train], return_counts=True)
+        rarest = np.argsort(-counts, kind="stable")[-1 if len(labels) == 2 else -len(COLOURS) :]
+        order = natural_order(labels.tolist())
+        return {place: labels[place] for place in order if place in rarest}
 
-def _add_search(page: Page, metrics: dict[str, Any], study: Study, steps: Preprocessor) -> None:
-    settings, weights = metrics["settings"], metrics["feature_weights"]
-    sampler = settings["sampler"] + (f" ({settings['variant']})" if settings["variant"] else "")
-    page.heading("The search")
-    page.paragraph(
-        f"{metrics['trials']:,} trials of {sampler} reached a "
-        f"{summary.validation_score(metrics)}. "
-        "The model was chosen by that figure, so it is optimistic."
-    )
-    convergence = plot_convergence(study, value_name=METRICS[metrics["metric"]].loss_label)
-    page.figures(convergence, *([figures.feature_weights(weights)] if weights else []))
-    if not weights:
-        page.paragraph("This model gives all features the same weight.", "aside")
-    titles = {f"weight_{j}": f"weight_{j} ({name})" for j, name in enumerate(steps.sources())}
-    ranges = study.best_trial.distributions
-    rows = [
-        [titles.get(name, name), v, *_range_and_flag(v, ranges[name])]
-        for name, v in metrics["best_params"].items()
-    ]
-    page.table(["Best parameter", "Value", "Range", ""], rows)
-    if settings["model"] == "auto" and weights:
-        page.paragraph(
-            "These are factors on the kernels that auto first learns; 1 changes nothing.", "aside"
+    def _add_numbers(self, results: pd.DataFrame) -> None:
+        data, draw = self._data, self._draw
+        self._heading(Message("Predictions for the test rows"))
+        self._page.figures(draw.scatter(results), draw.residuals(results))
+        if data.split == "time":
+            rows, x_title = self._in_time(results), Message("Time")
+            title, close_up = Message("Test rows in order"), Message("The latest test rows")
+            self._page.figures(draw.series(title, rows[-MOST_POINTS:], x_title))
+            if len(rows) > 2 * _CLOSE_UP_ROWS:
+                self._page.figures(draw.series(close_up, rows[-_CLOSE_UP_ROWS:], x_title))
+        else:
+            rows = results.assign(place=np.arange(1, len(results) + 1), follows_gap=False)
+            title = Message("Test rows in order")
+            if len(rows) > 2 * _CLOSE_UP_ROWS:
+                title, rows = Message("The first test rows"), rows[:_CLOSE_UP_ROWS]
+            self._page.figures(draw.series(title, rows, Message("Test row")))
+        if len(results) > MOST_POINTS:
+            self._paragraph(Message("Each figure shows up to {n:,} rows.", n=MOST_POINTS), "aside")
+
+    def _in_time(self, results: pd.DataFrame) -> pd.DataFrame:
+        data, steps = self._data, self._data.preprocessor
+        assert data.groups is not None
+        assert data.previous is not None
+        times = data.groups[data.test]
+        if steps.forecast:
+            follows_gap = np.diff(steps.forecast.steps(times)) > 1
+        else:  # uneven times, such as those of sales, have no gaps but their longest
+            usual = np.quantile(np.diff(np.unique(data.groups)), 0.9)
+            follows_gap = np.diff(times) > _GAP_STEPS * usual
+        return results.assign(
+            place=steps.timeline.written(times) if steps.timeline.has_dates else times,
+            follows_gap=np.append(False, follows_gap),
+            previous=data.previous[data.test],
         )
-    if any(row[-1] for row in rows):
-        page.paragraph(
-            "A better value may lie past a bound. --param NAME=LOW:HIGH moves it.", "aside"
+
+    def _add_effects(self, effects: Effects) -> None:
+        lines = self._shown_classes()
+        self._heading(Message("What drives the target"))
+        method = Message(
+            "Importance is how far the predictions move when a column takes another row's value. "
+            "It shows what the model uses, which need not be a cause."
         )
+        self._paragraph(joined([method, *summary.duplicates_in_words(effects.duplicates)], " "))
+        self._page.figures(self._draw.importance(effects.importance))
+        if curves := effects.curves():
+            self._paragraph(
+                Message(
+                    "Each curve shows the mean prediction as one input changes and the others stay "
+                    "as they are. Its dots lie closer where there are more rows."
+                )
+            )
+            self._page.figures(*self._draw.effects(curves, lines))
+        first = dict(list(lines.items())[:1])
+        if surface := effects.strongest_pair(next(iter(first), 0)):
+            names = dict(zip(("first", "second"), surface.names, strict=True))
+            interplay = Message("The effects of {first} and {second} simply add up.", **names)
+            if surface.interaction > 0.01:
+                interplay = Message("The effect of {first} depends on {second}.", **names)
+            self._paragraph(joined([interplay, Message("Blank cells have no data.")], " "))
+            self._page.figures(self._draw.pair(surface, first))
+
+    def _add_search(self, study: Study) -> None:
+        metrics, settings = self._metrics, self._metrics["settings"]
+        sampler = settings["sampler"] + (f" ({settings['variant']})" if settings["variant"] else "")
+        self._heading(Message("The search"))
+        self._paragraph(
+            Message(
+                "{n:,} trials of {sampler} reached a {score}. The model was chosen by that figure, "
+                "so it is optimistic.",
+                n=metrics["trials"],
+                sampler=sampler,
+                score=summary.validation_score(metrics),
+            )
+        )
+        self._page.figures(self._draw.convergence(study, METRICS[metrics["metric"]].loss_label))
+        sources, ranges = self._data.preprocessor.sources(), study.best_trial.distributions
+        titles = {f"weight_{j}": f"weight_{j} ({name})" for j, name in enumerate(sources)}
+        # auto's factors are held near 1 on purpose, and a feature's weight has natural ends.
+        are_factors = settings["model"] == "auto" and metrics["feature_weights"] is not None
+        rows = [
+            [
+                titles.get(name, name),
+                value,
+                _range(ranges[name]),
+                "" if are_factors or name in titles else _bound(value, ranges[name]),
+            ]
+            for name, value in metrics["best_params"].items()
+        ]
+        self._table([Message("Best parameter"), Message("Value"), Message("Range"), ""], rows)
+        if are_factors:
+            note = Message(
+                "These are factors on the kernels that auto first learns; 1 changes nothing."
+            )
+            self._paragraph(note, "aside")
+        if any(row[-1] for row in rows):
+            note = Message("A better value may lie past a bound. --param NAME=LOW:HIGH moves it.")
+            self._paragraph(note, "aside")
+
+    def _add_reproduction(self, command: str) -> None:
+        metrics = self._metrics
+        self._heading(Message("To reproduce this"))
+        self._paragraph(command, "code")
+        self._paragraph(
+            Message(
+                "Seed {seed}; {train:,} training rows and {test:,} test rows. The test set has "
+                "been scored {n} time(s) in this run.",
+                seed=metrics["settings"]["seed"],
+                n=metrics["test_scorings"],
+                **metrics["rows"],
+            )
+        )
+        versions = ", ".join(f"{package} {version(package)}" for package in _PACKAGES)
+        self._paragraph(f"Python {platform.python_version()}, {versions}.", "aside")
+
+    def _text(self, text: Any) -> Any:
+        return translated(text, self._language)
+
+    def _heading(self, text: str) -> None:
+        self._page.heading(self._text(text))
+
+    def _paragraph(self, text: str, style: str = "") -> None:
+        self._page.paragraph(self._text(text), style)
+
+    def _table(
+        self, names: Sequence[str], rows: Iterable[Sequence[Any]], stressed: int = -1
+    ) -> None:
+        cells = ([*map(self._text, row)] for row in rows)
+        self._page.table([*map(self._text, names)], cells, stressed)
 
 
-def _range_and_flag(value: Any, distribution: BaseDistribution) -> tuple[str, str]:
+def _range(distribution: BaseDistribution) -> str:
     if not isinstance(distribution, FloatDistribution | IntDistribution):
-        return "", ""
+        return ""
+    return Message("{low} to {high}", low=shown(distribution.low), high=shown(distribution.high))
+
+
+def _bound(value: Any, distribution: BaseDistribution) -> str:
+    """Says if a value lies at an end of its range."""
+    if not isinstance(distribution, FloatDistribution | IntDistribution) or distribution.single():
+        return ""
     scale = np.log if distribution.log else np.asarray
     low, place, high = scale([distribution.low, value, distribution.high])
     margin = _NEAR_A_BOUND * (high - low)
-    side = "lower" if place <= low + margin else "upper" if place >= high - margin else ""
-    return (
-        f"{shown(distribution.low)} to {shown(distribution.high)}",
-        side and f"at the {side} bound",
-    )
-
-
-def _add_reproduction(page: Page, metrics: dict[str, Any], command: str) -> None:
-    rows = metrics["rows"]
-    page.heading("To reproduce this")
-    page.paragraph(command, "code")
-    page.paragraph(
-        f"Seed {metrics['settings']['seed']}; {rows['train']:,} training rows and {rows['test']:,} "
-        f"test rows. The test set has been scored {metrics['test_scorings']} time(s) in this run."
-    )
-    versions = ", ".join(f"{package} {version(package)}" for package in _PACKAGES)
-    page.paragraph(f"Python {platform.python_version()}, {versions}.", "aside")
+    if place <= low + margin:
+        return Message("at the lower bound")
+    return Message("at the upper bound") if place >= high - margin else ""

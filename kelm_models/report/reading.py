@@ -10,11 +10,27 @@ from kelm_models.features.encoders import MOST_ENCODED_CATEGORIES
 from kelm_models.features.split_data import SplitData
 from kelm_models.features.splits import identical_rows
 from kelm_models.io.columns import Column, is_missing
-from kelm_models.io.roles import nearly_copies
+from kelm_models.io.roles import CONSTANT, nearly_copies
 from kelm_models.io.table import first_few
+from kelm_models.messages import Message, joined
 
-_ROLES = {"clock": "time of day", "text": "free text"}
-_UNITS = {"%": "from percentages", "s": "in seconds", "K": "with K, M and B multiplied out"}
+_ROLES = {
+    "number": Message("number"),
+    "category": Message("category"),
+    "date": Message("date"),
+    "clock": Message("time of day"),
+    "text": Message("free text"),
+}
+_UNITS = {
+    "%": Message("from percentages"),
+    "s": Message("in seconds"),
+    "K": Message("with K, M and B multiplied out"),
+}
+_FOLDS = {
+    "time": Message("forward in time"),
+    "group": Message("by group"),
+    "random": Message("shuffled"),
+}
 _MOST_NAMES = 40
 _MOST_CHECKED_ROWS = 3000
 
@@ -22,16 +38,22 @@ _MOST_CHECKED_ROWS = 3000
 def column_roles(data: SplitData) -> dict[str, str]:
     """What each column was used as, in the table's order."""
     dataset, preprocessor = data.dataset, data.preprocessor
-    roles = {name: f"left out: {why}" for name, why in dataset.left_out.items()}
-    needed = preprocessor.needed_columns()
-    why = "constant or correlated" if dataset.options.max_correlation else "constant"
+    needed, roles, left_out = preprocessor.needed_columns(), {}, dict(dataset.left_out)
+    why = Message("constant or correlated") if dataset.options.max_correlation else CONSTANT
     for column in preprocessor.columns:
-        roles[column.name] = _role(data, column) if column in needed else f"left out: {why}"
-    roles |= {column.name: "time" for column in dataset.timeline.columns}
+        if column in needed:
+            roles[column.name] = _role(data, column)
+        else:
+            left_out[column.name] = why
+    roles |= {name: Message("left out: {why}", why=why) for name, why in left_out.items()}
+    roles |= {column.name: Message("time") for column in dataset.timeline.columns}
     if dataset.group:
-        roles[dataset.group.name] = "group"
-    task = f"classification, {len(set(data.y))} classes" if dataset.classifies else "regression"
-    roles[dataset.target.name] = f"target ({task})"
+        roles[dataset.group.name] = Message("group")
+    roles[dataset.target.name] = (
+        Message("target (classification, {n} classes)", n=len(set(data.y)))
+        if dataset.classifies
+        else Message("target (regression)")
+    )
     return {name: roles[name] for name in dataset.table.names}
 
 
@@ -44,36 +66,45 @@ def by_role(roles: dict[str, str]) -> dict[str, list[str]]:
 
 def _role(data: SplitData, column: Column) -> str:
     values = data.dataset.values[column.name]
-    parts = [_ROLES.get(column.role, column.role)]
+    parts = [_ROLES[column.role]]
     if column.role == "category":
         n_categories = len(set(values) - {""})
-        parts.append(f"{n_categories:,} values")
+        parts.append(Message("{n:,} values", n=n_categories))
         if n_categories > MOST_ENCODED_CATEGORIES:
-            parts.append(f"the {MOST_ENCODED_CATEGORIES} most common used")
+            parts.append(Message("the {n} most common used", n=MOST_ENCODED_CATEGORIES))
     if column.unit:
         parts.append(_UNITS[column.unit])
     if n_gaps := int(is_missing(values).sum()):
-        parts.append(f"{n_gaps:,} missing")
-    return ", ".join(parts)
+        parts.append(Message("{n:,} missing", n=n_gaps))
+    return joined(parts)
 
 
 def split_in_words(data: SplitData) -> str:
     dataset, forecast = data.dataset, data.preprocessor.forecast
-    if dataset.test_table:
-        test = f"the rows of {dataset.test_table.source}"
+    if not len(data.test):
+        test = Message("No test rows")
+    elif dataset.test_table:
+        test = Message("Tested on the rows of {source}", source=dataset.test_table.source)
     elif dataset.group:
-        test = f"whole groups of {dataset.group.name}"
+        test = Message("Tested on whole groups of {column}", column=dataset.group.name)
     elif data.split == "group":
-        test = "whole groups of near-identical rows"
+        test = Message("Tested on whole groups of near-identical rows")
+    elif data.split == "time":
+        test = Message("Tested on the latest rows")
     else:
-        test = "the latest rows" if data.split == "time" else "rows drawn at random"
-    folds = {"time": "forward in time", "group": "by group", "random": "shuffled"}[data.split]
-    words = f"Tested on {test}" if len(data.test) else "No test rows"
-    words += f"; {dataset.options.folds} folds, {folds}."
-    if forecast:
-        unit = "working day(s)" if forecast.in_working_days else "step(s)"
-        words += f" Forecasts {forecast.horizon} {unit} ahead from the last {forecast.lags}."
-    return words
+        test = Message("Tested on rows drawn at random")
+    words = Message(
+        "{test}; {n} folds, {how}.", test=test, n=dataset.options.folds, how=_FOLDS[data.split]
+    )
+    if not forecast:
+        return words
+    ahead = Message(
+        "Forecasts {horizon} {unit} ahead from the last {lags}.",
+        horizon=forecast.horizon,
+        unit=Message("working day(s)") if forecast.in_working_days else Message("step(s)"),
+        lags=forecast.lags,
+    )
+    return joined([words, ahead], " ")
 
 
 def reading_summary(data: SplitData) -> list[str]:
@@ -99,15 +130,19 @@ def _inferred_split(data: SplitData) -> Iterator[str]:
     dataset, options = data.dataset, data.dataset.options
     if data.split == "group" and not dataset.group and data.groups is not None:
         n_groups = len(set(data.groups[data.rows < len(dataset.table)]))
-        yield (
-            f"The rows fall into {n_groups:,} groups with near-identical features, as repeated "
-            "measurements do, so each stays on one side. --split random would mix them."
+        yield Message(
+            "The rows fall into {n:,} groups with near-identical features, as repeated "
+            "measurements do, so each stays on one side. --split random would mix them.",
+            n=n_groups,
         )
     columns = dataset.timeline.columns
     is_plain_date = len(columns) == 1 and columns[0].role == "date"
     if columns and not (is_plain_date or options.time_column or options.lags or options.split):
         names = ", ".join(column.name for column in columns)
-        yield f"Took {names} as the time of each row. If it is not, add --split random."
+        yield Message(
+            "Took {columns} as the time of each row. If it is not, add --split random.",
+            columns=names,
+        )
 
 
 def _unused_rows(data: SplitData) -> Iterator[str]:
@@ -115,10 +150,12 @@ def _unused_rows(data: SplitData) -> Iterator[str]:
     y = dataset.values[dataset.target.name]
     n_unknown = int(is_missing(y).sum())
     if n_unknown:
-        yield f"Left out {n_unknown:,} row(s) without a target."
+        yield Message("Left out {n:,} row(s) without a target.", n=n_unknown)
     if n_other := len(y) - n_unknown - len(data.train) - len(data.test):
-        lack = "a time or a known past" if data.preprocessor.forecast else "a time"
-        yield f"Left out {n_other:,} row(s) without {lack}."
+        lack = (
+            Message("a time or a known past") if data.preprocessor.forecast else Message("a time")
+        )
+        yield Message("Left out {n:,} row(s) without {lack}.", n=n_other, lack=lack)
 
 
 def _cautions(data: SplitData) -> Iterator[str]:
@@ -130,23 +167,30 @@ def _cautions(data: SplitData) -> Iterator[str]:
         if found := [
             n for n in names if nearly_copies(dataset.values[n][rows], y, dataset.classifies)
         ]:
-            yield (
-                f"{first_few(found, 5)} nearly copies the target. If it is not known when a "
-                "prediction is needed, leave it out with --drop."
+            yield Message(
+                "{columns} nearly copies the target. If it is not known when a prediction is "
+                "needed, leave it out with --drop.",
+                columns=first_few(found, 5),
             )
     if len(test) and dataset.test_table:
         labels = identical_rows(data.X)
         if dataset.timeline.columns and data.groups is not None:  # other times make other rows
             labels = identical_rows(np.column_stack([labels, data.groups]))
         if n_copies := int(np.isin(labels[test], labels[train]).sum()):
-            yield f"{n_copies:,} test row(s) overlap: they have the features of a training row."
+            yield Message(
+                "{n:,} test row(s) overlap: they have the features of a training row.", n=n_copies
+            )
     if (
         dataset.group
         and data.groups is not None
         and (shared := set(data.groups[test]) & set(data.groups[train]))
     ):
-        yield f"{len(shared):,} group(s) overlap: they are among the test and the training rows."
+        yield Message(
+            "{n:,} group(s) overlap: they are among the test and the training rows.", n=len(shared)
+        )
     if dataset.test_table and data.split == "time" and test.min() < train.max():
-        yield "Some test rows are earlier than some training rows."
+        yield Message("Some test rows are earlier than some training rows.")
     if dataset.classifies and (unseen := set(data.y[test]) - set(data.y[train])):
-        yield f"No training row has the class(es) {', '.join(sorted(unseen)[:10])}."
+        yield Message(
+            "No training row has the class(es) {labels}.", labels=first_few(sorted(unseen), 10)
+        )

@@ -5,70 +5,209 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from kelm_models.metrics import METRICS, metric_named
+from kelm_models.io.table import first_few, unit_of
+from kelm_models.messages import Message, joined
+from kelm_models.metrics import METRICS
 from optuna_swarm.reporting.tables import shown
 
 _SHOWN = ("rmse", "mae", "mape", "max_error", "r2", "accuracy", "f1_macro", "balanced_accuracy")
+_BASELINES = {
+    "mean": Message("mean"),
+    "majority": Message("majority"),
+    "linear": Message("linear"),
+    "extra_trees": Message("extra_trees"),
+    "persistence": Message("persistence"),
+}
+_FEW_TEST_ROWS = 30
+
+
+def _rounded(name: str, value: float | None) -> float | None:
+    """A metric that is best at 1 is read in decimals, and never as -3.8e-05."""
+    return round(value, 4) + 0.0 if value is not None and METRICS[name].higher_is_better else value
 
 
 def score_table(metrics: dict[str, Any]) -> tuple[list[str], list[list[Any]]]:
-    keys = [key for key in _SHOWN if metrics["test"].get(key) is not None]
-    results = {f"{metrics['settings']['model']} (tuned)": metrics["test"]}
-    results |= {f"baseline: {name}": scores for name, scores in metrics["baselines"].items()}
-    names = [f"On {metrics['rows']['test']:,} test rows", *(METRICS[key].label for key in keys)]
-    return names, [[name, *(scores[key] for key in keys)] for name, scores in results.items()]
+    wanted = dict.fromkeys([*_SHOWN, "roc_auc", metrics["lead"]["metric"]])
+    keys = [key for key in wanted if metrics["test"].get(key) is not None]
+    model = metrics["settings"]["model"]
+    results = {
+        Message("{model} (tuned)", model=model): metrics["test"],
+        Message("{model} on its training rows", model=model): metrics["train"],
+    }
+    for name, scores in metrics["baselines"].items():
+        results[Message("baseline: {name}", name=_BASELINES[name])] = scores
+    names = [Message("On {n:,} test rows", n=metrics["scored_rows"])]
+    rows = [[name, *(_rounded(k, scores[k]) for k in keys)] for name, scores in results.items()]
+    return [*names, *(METRICS[key].label for key in keys)], rows
 
 
-def _standing(metrics: dict[str, Any]) -> tuple[str, float, str, float, float]:
-    """The metric's label, our score, the best baseline with its score, and our lead."""
-    is_scored = metrics["test"].get(metrics["metric"]) is not None
-    metric = metric_named(
-        metrics["metric"] if is_scored else None, metrics["task"] == "classification"
-    )
-    scores = {name: baseline[metric.name] for name, baseline in metrics["baselines"].items()}
-    rival, own = (
-        min(scores, key=lambda name: metric.flipped(scores[name])),
-        metrics["test"][metric.name],
-    )
-    return (
-        metric.label,
-        own,
-        rival,
-        scores[rival],
-        metric.flipped(scores[rival]) - metric.flipped(own),
-    )
+def class_table(metrics: dict[str, Any]) -> tuple[list[str], list[list[Any]]]:
+    names = [Message("Class"), Message("Precision"), Message("Recall"), Message("Test rows")]
+    return [*names], [
+        [label, round(own["precision"], 3), round(own["recall"], 3), own["rows"]]
+        for label, own in metrics["per_class"].items()
+    ]
 
 
-def headline(metrics: dict[str, Any]) -> str:
+def findings(metrics: dict[str, Any]) -> Iterator[str]:
+    """How good the model is, whether it beats the baselines, and what matters most."""
     if not metrics["test"]:
-        return "No rows were held out, so there is no test result."
-    label, own, rival, score, _ = _standing(metrics)
-    return f"Test {label}: {shown(own)}, against {shown(score)} for the best baseline ({rival})."
+        yield Message("No rows were held out, so there is no test result.")
+    else:
+        yield _class_quality(metrics) if "per_class" in metrics else _number_quality(metrics)
+        yield _standing(metrics)
+    if len(shares := metrics["importance"]) > 1:
+        main = [f"{name} ({share:.0%})" for name, share in shares.items() if share >= 0.05][:3]
+        yield (
+            Message("What matters most: {columns}.", columns=joined(main))
+            if main
+            else Message("No single input stands out.")
+        )
+
+
+def _number_quality(metrics: dict[str, Any]) -> str:
+    target = metrics["settings"]["target"]
+
+    def amount(value: float) -> str:
+        return f"{shown(float(f'{value:.3g}'))} {unit_of(target)}".strip()
+
+    return Message(
+        "Predictions of {target} miss by {mae} on average, where its values run from {low} to "
+        "{high}. A typical 90% interval is {width} wide, and the intervals hold {coverage:.0%} of "
+        "the test rows.",
+        target=target,
+        mae=amount(metrics["test"]["mae"]),
+        low=shown(metrics["target_span"][0]),
+        high=shown(metrics["target_span"][1]),
+        width=amount(metrics["interval_width"]),
+        coverage=metrics["interval_coverage"],
+    )
+
+
+def _hardest_class(metrics: dict[str, Any]) -> tuple[str, dict[str, float]]:
+    tested = (pair for pair in metrics["per_class"].items() if pair[1]["rows"])
+    return min(tested, key=lambda pair: (pair[1]["recall"], pair[1]["rows"]))
+
+
+def _class_quality(metrics: dict[str, Any]) -> str:
+    (label, own), accuracy = _hardest_class(metrics), metrics["test"]["accuracy"]
+    if own["recall"] == 1:
+        return Message("The model finds the right class for every test row.")
+    return Message(
+        "The model finds the right class for {accuracy:.1%} of the test rows, and for "
+        "{balanced:.1%} if all classes count the same. The hardest class is {label}: it finds "
+        "{recall:.0%} of those {rows:,} row(s), with a precision of {precision:.0%}.",
+        accuracy=accuracy,
+        balanced=metrics["test"]["balanced_accuracy"],
+        label=label,
+        **own,
+    )
+
+
+def _standing(metrics: dict[str, Any]) -> str:
+    lead = metrics["lead"]
+    name, rival = lead["metric"], lead["baseline"]
+    if lead["low"] is None:
+        verdict = Message("The test rows are too few to tell that from chance.")
+    elif lead["low"] > 0 and lead["value"] > 0:
+        verdict = Message("That lead is more than chance.")
+    elif lead["high"] < 0 and lead["value"] < 0:
+        verdict = Message("The baseline's lead is more than chance.")
+    else:
+        verdict = Message("That difference could be chance.")
+    return Message(
+        "Test {metric}: {own}, against {other} for the best baseline ({rival}). {verdict}",
+        metric=METRICS[name].label,
+        own=shown(_rounded(name, metrics["test"][name])),
+        other=shown(_rounded(name, metrics["baselines"][rival][name])),
+        rival=_BASELINES[rival],
+        verdict=verdict,
+    )
 
 
 def cautions(metrics: dict[str, Any]) -> Iterator[str]:
-    if metrics["test"]:
-        label, _, rival, _, lead = _standing(metrics)
-        if lead < 0:
-            yield f"The {rival} baseline beats the tuned model: its test {label} is better."
+    if not metrics["test"]:
+        return
+    lead, n_rows = metrics["lead"], metrics["scored_rows"]
+    if lead["value"] < 0:
+        yield Message(
+            "The {rival} baseline beats the tuned model: its test {metric} is better.",
+            rival=_BASELINES[lead["baseline"]],
+            metric=METRICS[lead["metric"]].label,
+        )
+    if (r2 := metrics["test"].get("r2")) is not None and r2 < 0.1:
+        yield Message("The model explains little or none of the target's variation.")
+    if "per_class" in metrics and "class_weight" not in metrics["settings"]:
+        label, own = _hardest_class(metrics)
+        if own["recall"] < 0.7 and own["rows"] < 0.5 * n_rows / len(metrics["per_class"]):
+            yield Message(
+                "The rare class {label} is often missed. --class-weight balanced, or --threshold "
+                "when predicting, finds more of it, with more false alarms.",
+                label=label,
+            )
+    if n_rows < _FEW_TEST_ROWS:
+        yield Message("With only {n} test row(s), all of these figures are rough.", n=n_rows)
+    elif metrics.get("interval_coverage", 1) < 0.8:
+        yield Message("The intervals are too narrow: the test rows differ from the training rows.")
+    if n_flagged := metrics["flagged_rows"]:
+        yield Message(
+            "{n:,} test row(s) lie outside the training data. The warning column of "
+            "test_predictions.csv says why.",
+            n=n_flagged,
+        )
+    if n_empty := metrics["rows"]["test"] - n_rows:
+        yield Message("{n:,} test row(s) have no inputs, so they were not scored.", n=n_empty)
     if (count := metrics["test_scorings"]) > 1:
-        yield f"{count} models of this run have been scored on these rows; the figure may flatter."
+        yield Message(
+            "{n} models of this run have been scored on these rows; the figure may flatter.",
+            n=count,
+        )
 
 
 def remarks(metrics: dict[str, Any]) -> Iterator[str]:
     n_train = metrics["rows"]["train"]
-    if (coverage := metrics.get("interval_coverage")) is not None:
-        yield f"The 90% intervals hold {coverage:.0%} of the test rows."
-    if metrics["search_rows"] < n_train:
-        yield f"The search used {metrics['search_rows']:,} of the {n_train:,} training rows."
+    yield from limits_in_words(*metrics.get("target_range", (None, None)))
+    if (n := metrics["search_rows"]) < n_train:
+        yield Message("The search used {n:,} of the {total:,} training rows.", n=n, total=n_train)
     if metrics["approximate"]:
-        yield "The model is approximate (Nyström): the exact kernel would pass the memory budget."
-    if metrics.get("baseline_rows", n_train) < n_train:
-        yield f"The baselines were fitted on {metrics['baseline_rows']:,} of the training rows."
+        yield Message(
+            "The model is approximate (Nyström): the exact kernel would pass the memory budget."
+        )
+    if (n := metrics.get("baseline_rows", n_train)) < n_train:
+        yield Message("The baselines were fitted on {n:,} of the training rows.", n=n)
+    if "class_weight" in metrics["settings"]:
+        yield Message("Classes were weighted equally, and the probabilities assume equal classes.")
     if metrics["refitted_on_all"]:
-        yield "After the test, the stored model was fitted again on all rows."
+        yield Message("After the test, the stored model was fitted again on all rows.")
+
+
+def limits_in_words(low: float | None, high: float | None) -> Iterator[str]:
+    if low == 0 and high is None:
+        yield Message(
+            "The target is never negative, so no prediction or bound is below 0. --target-range "
+            "sets other limits when tuning."
+        )
+    elif (low, high) != (None, None):
+        ends = {
+            "low": "-∞" if low is None else shown(low),
+            "high": "∞" if high is None else shown(high),
+        }
+        yield Message("Predictions and bounds are kept between {low} and {high}.", **ends)
+
+
+def duplicates_in_words(groups: list[list[str]]) -> Iterator[str]:
+    if groups:
+        listed = first_few(
+            [" = ".join(group[:4]) + " = ..." * (len(group) > 4) for group in groups], 4
+        )
+        yield Message(
+            "Columns that nearly copy each other were changed together, and each shows their joint "
+            "effect: {columns}.",
+            columns=listed,
+        )
 
 
 def validation_score(metrics: dict[str, Any]) -> str:
     name = metrics["metric"]
-    return f"cross-validated {METRICS[name].label} of {shown(metrics['cv'][name])}"
+    value = shown(_rounded(name, metrics["cv"][name]))
+    return Message("cross-validated {metric} of {value}", metric=METRICS[name].label, value=value)

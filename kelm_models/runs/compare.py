@@ -16,8 +16,9 @@ from kelm_models.features.split_data import SplitData
 from kelm_models.io.dataset import Dataset
 from kelm_models.io.reading import Source
 from kelm_models.linalg.threads import reproducible_threads
-from kelm_models.metrics import Scores, metric_named, score_predictions
+from kelm_models.metrics import METRICS, Scores, metric_named
 from kelm_models.options import CompareOptions, DataOptions, PathLike, takes_options
+from kelm_models.report.evaluation import outcomes_of, with_predictions
 from kelm_models.report.reading import notes, reading_summary, split_in_words
 from kelm_models.runs.files import check_not_overwritten
 from kelm_models.runs.settings import (
@@ -155,12 +156,17 @@ class _TuningJob:
             seed=run.seed,
             n_jobs=1,
         )
-        model = table_model(data, tuner.tune(study, storage, calibrates=False))
+        calibrates = objective.metric.needs_probabilities
+        model = table_model(
+            data, tuner.tune(study, storage, calibrates=calibrates), self.options, data.train
+        )
         if not len(data.test):
             return {}
         with reproducible_threads():
             results = model.results(data.dataset.values, data.test_origins)
-        return score_predictions(data.y[data.test], results["prediction"].to_numpy())
+        data, results = with_predictions(data, results)
+        scores = outcomes_of(data.y[data.test], results).scores()
+        return {name: v for name, v in scores.items() if calibrates or not METRICS[name].is_soft}
 
 
 @lru_cache(maxsize=1)

@@ -10,8 +10,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 
 from kelm_models.arrays import Array, Labels
+from kelm_models.features.domain import warn_outside
 from kelm_models.io.reading import Source
-from kelm_models.options import PathLike
+from kelm_models.options import PathLike, PredictOptions, takes_options
 from kelm_models.runs.model_file import read_model
 from kelm_models.runs.table_model import TableModel
 
@@ -36,7 +37,7 @@ def load_model(run: PathLike) -> LoadedModel:
         ...     _ = tune_table(iris, target="target", out=run, model="kelm", trials=16)
         ...     model = load_model(run)
         >>> list(model.predict_frame(iris))
-        ['prediction', 'probability_0', 'probability_1', 'probability_2']
+        ['prediction', 'probability_0', 'probability_1', 'probability_2', 'warning']
     """
     stored = read_model(run)
     return (_LoadedClassifier if stored.task.classifies else _LoadedRegressor)(stored)
@@ -46,8 +47,8 @@ class LoadedModel(BaseEstimator):
     """The fitted model that :func:`load_model` returns.
 
     It works with scikit-learn's tools for fitted models, such as ``permutation_importance`` and
-    ``partial_dependence``. Predicting never changes it. A classifier also has ``classes_`` and
-    ``predict_proba``.
+    ``partial_dependence``. Predicting never changes it, and gives an :class:`OutsideDataWarning`
+    for rows outside the training data. A classifier also has ``classes_`` and ``predict_proba``.
 
     Args:
         stored: The content of the model file.
@@ -123,18 +124,22 @@ class LoadedModel(BaseEstimator):
         """
         return self.predict_frame(rows)["prediction"].to_numpy()
 
-    def predict_frame(self, rows: Source | Array) -> pd.DataFrame:
+    @takes_options(PredictOptions)
+    def predict_frame(self, rows: Source | Array, **options: Any) -> pd.DataFrame:
         """Predict each row, with its uncertainty.
 
         Args:
             rows: A file's path, a DataFrame, or an array with the columns ``features``.
 
         Returns:
-            The columns that ``kelm predict`` adds, which are ``prediction``, and ``lower_90`` and
-            ``upper_90`` or each class's probability. A forecast takes each row as an origin, and
-            leaves those without enough history blank. A DataFrame's index is kept.
+            The columns that ``kelm predict`` adds, which are ``prediction``; ``lower_90`` and
+            ``upper_90``, or each class's probability; and ``warning``. A row without inputs is
+            blank. A forecast takes each row as an origin, and leaves those without enough history
+            blank. A DataFrame's index is kept.
         """
-        return self.stored.predict_frame(rows)
+        frame = self.stored.predict_frame(rows, PredictOptions(**options))
+        warn_outside(frame["warning"].to_numpy())
+        return frame
 
 
 class _LoadedRegressor(RegressorMixin, LoadedModel):

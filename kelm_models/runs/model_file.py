@@ -15,15 +15,9 @@ from zipfile import ZipFile
 
 import numpy as np
 
-from kelm_models.features.encoders import AsNumber
-from kelm_models.features.preprocessor import Preprocessor
-from kelm_models.io.columns import Column
-from kelm_models.io.timeline import Timeline
-from kelm_models.linalg.kernels import KernelExpansion
 from kelm_models.options import PathLike
-from kelm_models.predictors.layers import Chain, Scaling
-from kelm_models.predictors.tasks import Task
 from kelm_models.records import from_record, to_record
+from kelm_models.runs.earlier_models import from_format_1, recovered_domain
 from kelm_models.runs.files import FORMAT_VERSION, MODEL
 from kelm_models.runs.table_model import TableModel
 from optuna_swarm.reporting.folders import check_format
@@ -55,10 +49,11 @@ def read_model(run: PathLike) -> TableModel:
     try:
         description = json.loads(stored["description"])
         model = (
-            _from_format_1(description, stored)
+            from_format_1(description, stored)
             if version == 1
             else from_record(description, stored["arrays"])
         )
+        model.domain = model.domain or recovered_domain(model)
     except (LookupError, TypeError, AttributeError, ValueError) as error:
         raise unreadable from error
     if not isinstance(model, TableModel):
@@ -104,19 +99,3 @@ def _unpack(content: bytes) -> dict[str, Any]:
     with ZipFile(io.BytesIO(content)) as archive:
         parts = json.loads(archive.read(_SCHEMA))["content"]
         return {key: unpacked(node) for key, node in parts.items()}
-
-
-def _from_format_1(description: dict[str, Any], stored: dict[str, Any]) -> TableModel:
-    """Format 1 holds one KELM on standardised numbers, without intervals."""
-    from kelm_models.estimators.kelm import KELMRegressor
-
-    columns = [Column(name, "number") for name in description["features"]]
-    encoders, every = [AsNumber()] * len(columns), np.arange(len(columns))
-    preprocessor = Preprocessor(
-        columns, [*encoders], Timeline([]), None, None, every, every, stored["offset"]
-    )
-    kernel = KELMRegressor(**description["params"]).make_kernel(len(columns))
-    coefficients = stored["dual_coef"][:, None]
-    expansion = KernelExpansion(kernel, stored["rows"], coefficients, stored["intercept"])
-    predictor = Chain([Scaling(stored["offset"], stored["spread"]), expansion])
-    return TableModel(description["target"], preprocessor, predictor, Task(None), None)

@@ -8,16 +8,18 @@ from typing import Any
 
 import pandas as pd
 
+from kelm_models.features.domain import warn_outside
 from kelm_models.io.reading import Source, read_table
 from kelm_models.io.writing import with_results
-from kelm_models.options import FileOptions, PathLike, takes_options
+from kelm_models.options import FileOptions, PathLike, PredictOptions, takes_options
+from kelm_models.report.summary import limits_in_words
 from kelm_models.runs.files import RUN_FILES, check_not_overwritten
 from kelm_models.runs.model_file import read_model
 from kelm_models.runs.table_model import TableModel
 from optuna_swarm.reporting.files import replace_files
 
 
-@takes_options(FileOptions)
+@takes_options(FileOptions, PredictOptions)
 def predict_table(run: PathLike, data: Source, *, out: PathLike, **options: Any) -> pd.DataFrame:
     """Write the rows of a table with their predictions, as ``kelm predict`` does.
 
@@ -36,22 +38,24 @@ def predict_table(run: PathLike, data: Source, *, out: PathLike, **options: Any)
         >>> with tempfile.TemporaryDirectory() as run:
         ...     _ = tune_table(table, target="target", out=run, model="kelm", trials=8)
         ...     list(predict_table(run, table.head(), out=f"{run}/new.xlsx"))
-        ['prediction', 'lower_90', 'upper_90']
+        ['prediction', 'lower_90', 'upper_90', 'warning']
     """
-    run, out, given = Path(run), Path(out), FileOptions(**options)
+    run, out = Path(run), Path(out)
+    given, asked = FileOptions.taken_from(options), PredictOptions(**options)
     check_not_overwritten([data, run, *(run / name for name in RUN_FILES)], [out])
     if out.is_dir() or out.suffix.lower() in (".xls", ".ods", ".mat", ".parquet", ".zip", ".gz"):
         raise ValueError(f"--out must name a .csv or .xlsx file, got {out}.")
     model = read_model(run)
     _check_not_training_data(out, model)
     table = model.read(data, given)
-    results = model.predict_frame(table)
+    results = model.predict_frame(table, asked)
     columns = model.preprocessor.needed_columns()
     numeric = [table.names[table.find(c.name_in(table))] for c in columns if c.role == "number"]
     content = with_results(table.whole or table, results, out.suffix.lower(), numeric)
     out.parent.mkdir(parents=True, exist_ok=True)
     replace_files({out: content})
-    results.attrs["notes"] = table.notes
+    results.attrs["notes"] = [*table.notes, *map(str, limits_in_words(*model.target_range))]
+    warn_outside(results["warning"].to_numpy())
     return results
 
 
@@ -76,4 +80,4 @@ def _check_not_training_data(out: Path, model: TableModel) -> None:
 
 
 def _is_result(name: str) -> bool:
-    return name == "lower_90" or name.startswith("probability_")
+    return bool(re.fullmatch(r"lower_[\d.]+|probability_.*", name))

@@ -11,6 +11,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from kelm_models.arrays import Rows
+from kelm_models.estimators.base import row_weights
+from kelm_models.features.domain import Domain
 from kelm_models.features.split_data import SplitData
 from kelm_models.io import demo
 from kelm_models.io.dataset import Dataset
@@ -18,7 +21,8 @@ from kelm_models.io.reading import Source
 from kelm_models.io.table import Table
 from kelm_models.linalg.threads import reproducible_threads
 from kelm_models.metrics import METRICS
-from kelm_models.options import DataOptions, SearchOptions, shell_line
+from kelm_models.options import DataOptions, SearchOptions, as_range, shell_line
+from kelm_models.predictors.limits import Clamp, physical_limits
 from kelm_models.predictors.tasks import Task
 from kelm_models.runs.table_model import TableModel
 from kelm_models.tuning.objective import Objective, digest, make_objective
@@ -55,9 +59,15 @@ def objective_for(data: SplitData, model: str, options: SearchOptions, seed: int
     """The model's cross-validation error on the training rows."""
     if data.levels is not None and str(options.metric).lower() in METRICS_OF_LEVELS:
         raise ValueError("A forecast is tuned by rmse, mse, mae or max_error.")
+    if options.class_weight and not data.dataset.classifies:
+        raise ValueError("--class-weight is for classes, and the target is numbers.")
+    limits_of(data, options, data.train)  # refuses a wrong range before the search
+    X, y = data.to_learn(data.train)
     return make_objective(
         model.lower(),
-        *data.to_learn(data.train),
+        X,
+        y,
+        sample_weight=row_weights(y, None, options.class_weight),
         cv=data.cv,
         groups=None if data.groups is None else data.groups[data.train],
         task="classification" if data.dataset.classifies else "regression",
@@ -68,8 +78,19 @@ def objective_for(data: SplitData, model: str, options: SearchOptions, seed: int
     )
 
 
-def table_model(data: SplitData, best: TuningResult) -> TableModel:
-    """The tuned model together with its table's preprocessing, as a model file stores it."""
+def limits_of(data: SplitData, options: SearchOptions, cases: Rows) -> Clamp | None:
+    if not data.dataset.classifies:
+        given = as_range(options.target_range)
+        return physical_limits(data.y[cases, None], data.split == "time", given)
+    if options.target_range is not None:
+        raise ValueError("--target-range is for numbers, and the target is classes.")
+    return None
+
+
+def table_model(
+    data: SplitData, best: TuningResult, options: SearchOptions, cases: Rows
+) -> TableModel:
+    """The model that was fitted on ``cases``, with all else that a model file stores."""
     classes = final_step(best.estimator).task_.classes
     if classes is not None and all(c.lstrip("-").isdecimal() and str(int(c)) == c for c in classes):
         classes = np.array([*map(int, classes)])
@@ -78,7 +99,10 @@ def table_model(data: SplitData, best: TuningResult) -> TableModel:
         classes = classes == "True"
     n_numbered = len(table.names) if table.no_header else 0
     fitted = best.predictor, Task(classes), best.uncertainty
-    return TableModel(target, data.preprocessor, *fitted, table.encoding, n_numbered)
+    steps, values = data.preprocessor, data.dataset.values
+    domain = Domain.of_table(steps, values, data.origins[cases], best.neighbourhood)
+    limits = limits_of(data, options, cases)
+    return TableModel(target, steps, *fitted, table.encoding, n_numbered, domain, limits)
 
 
 def settings_of(data: SplitData, options: SearchOptions) -> dict[str, Any]:
@@ -98,6 +122,7 @@ def settings_of(data: SplitData, options: SearchOptions) -> dict[str, Any]:
         "task": dataset.classifies and "classification",
         "split": data.split != "random" and data.split,
         "metric": options.metric,
+        "class_weight": options.class_weight,
         "parameters": sorted(options.param),
         "search rows": len(data.train) > options.search_rows and options.search_rows,
     }

@@ -3,24 +3,29 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from kelm_models.arrays import Array, Rows
+from kelm_models.arrays import Array, Labels, Matrix, Rows
+from kelm_models.features.domain import NO_INPUTS, Domain, Findings, inputs_of
 from kelm_models.features.preprocessor import Preprocessor
 from kelm_models.features.series import Forecast, forecast_steps
 from kelm_models.io.columns import Values, is_missing
 from kelm_models.io.reading import Source, read_table
-from kelm_models.io.table import Table
-from kelm_models.options import FileOptions
+from kelm_models.io.table import Table, as_text, first_few, is_blank, plain
+from kelm_models.options import FileOptions, PredictOptions
+from kelm_models.predictors.calibration import Calibration
+from kelm_models.predictors.intervals import Interval
 from kelm_models.predictors.layers import Predictor
+from kelm_models.predictors.limits import Clamp
 from kelm_models.predictors.tasks import Task
-from kelm_models.predictors.uncertainty import ConformalInterval, Uncertainty
 
 COVERAGE = 0.9
+_AS_USUAL = PredictOptions()
 
 
 @dataclass
@@ -30,19 +35,35 @@ class TableModel:
     Attributes:
         encoding: The training file's encoding.
         n_numbered: If that file had no header, its number of columns.
+        domain: What the training rows looked like. Only a file of format 1 or 2 lacks it.
+        limits: What a number can be, if that is known.
     """
 
     target: str
     preprocessor: Preprocessor
     predictor: Predictor
     task: Task
-    uncertainty: Uncertainty | None
+    uncertainty: Interval | Calibration | None
     encoding: str | None = None
     n_numbered: int = 0
+    domain: Domain | None = None
+    limits: Clamp | None = None
 
     @property
     def features(self) -> list[str]:
         return [column.name for column in self.preprocessor.needed_columns()]
+
+    @property
+    def target_range(self) -> list[float | None]:
+        """The limits of a number, with ``None`` for an end that has none."""
+        ends = [self.limits.low[0], self.limits.high[0]] if self.limits else [np.inf] * 2
+        return [float(end) if np.isfinite(end) else None for end in ends]
+
+    def weighted(self, importance: Mapping[str, float]) -> TableModel:
+        """This model, knowing which inputs it can least do without."""
+        assert self.domain is not None
+        shares = np.array([importance.get(name, 0.0) for name in self.domain.names])
+        return replace(self, domain=replace(self.domain, shares=shares))
 
     def read(self, rows: Source | Array, options: FileOptions | None = None) -> Table:
         """Read new rows, with what is known of how the training table was written."""
@@ -63,7 +84,9 @@ class TableModel:
             table = replace(table, names=names, aliases=(), whole=whole)
         return table
 
-    def predict_frame(self, rows: Source | Array) -> pd.DataFrame:
+    def predict_frame(
+        self, rows: Source | Array, asked: PredictOptions = _AS_USUAL
+    ) -> pd.DataFrame:
         """The result columns for every row.
 
         They are blank for empty rows and totals, and in a forecast for rows with too short a past.
@@ -71,36 +94,112 @@ class TableModel:
         table = self.read(rows)
         values, forecast = self.preprocessor.read(table), self.preprocessor.forecast
         origins = self._origins(forecast, table, values) if forecast else np.arange(len(table))
-        frame, whole = self.results(values, origins), table.whole or table
+        frame, whole = self.results(values, origins, asked), table.whole or table
         if len(frame) < len(whole):
-            places = np.searchsorted(whole.lines, table.lines[origins])
-            if self.task.classifies:  # a blank would turn the class 1 into 1.0
-                frame = frame.astype({"prediction": object})
-            frame = frame.set_axis(places).reindex(range(len(whole)))
+            frame = self._spread(
+                frame, np.searchsorted(whole.lines, table.lines[origins]), len(whole)
+            )
+            left = np.flatnonzero(frame["warning"].isna())
+            is_empty = np.all([is_blank(column.iloc[left]) for column in whole.columns], axis=0)
+            frame.loc[left, "warning"] = np.where(is_empty, NO_INPUTS, "")
         return frame.set_axis(rows.index) if isinstance(rows, pd.DataFrame) else frame
 
-    def _outputs(self, values: Values, origins: Rows) -> Array:
-        outputs = self.predictor(self.preprocessor.features(values, origins))
-        is_change = self.preprocessor.forecast and self.task.classes is None
-        return outputs + values[self.target][origins, None] if is_change else outputs
-
-    def results(self, values: Values, origins: Rows) -> pd.DataFrame:
+    def results(
+        self, values: Values, origins: Rows, asked: PredictOptions = _AS_USUAL
+    ) -> pd.DataFrame:
         """The result columns for the rows ``origins`` of a table that is already read."""
-        outputs = self._outputs(values, origins)
-        results: dict[str, Any] = {}
-        if forecast := self.preprocessor.forecast:
-            timeline = self.preprocessor.timeline
-            times = timeline.times(values)[origins]
-            results["origin"] = timeline.written(times)
-            results["target_time"] = timeline.written(forecast.ahead(times))
-        results["prediction"] = self.task.decode(outputs)
-        if isinstance(self.uncertainty, ConformalInterval):
-            lower, upper = self.uncertainty.around(outputs, COVERAGE)
-            results |= {"lower_90": lower[:, 0], "upper_90": upper[:, 0]}
-        elif self.uncertainty and self.task.classes is not None:
-            names = (f"probability_{label}" for label in self.task.classes)
-            results |= dict(zip(names, self.uncertainty(outputs).T, strict=True))
-        return pd.DataFrame(results)
+        steps, domain = self.preprocessor, self.domain
+        assert domain is not None
+        features = steps.features(values, origins)
+        findings = domain.check(inputs_of(steps, values, origins), features)
+        outputs, results = self.predictor(features), dict[str, Any]()
+        if forecast := steps.forecast:
+            times = steps.timeline.times(values)[origins]
+            results["origin"] = steps.timeline.written(times)
+            results["target_time"] = steps.timeline.written(forecast.ahead(times))
+        if self.task.classifies:
+            results |= self._classes(outputs, asked)
+        else:
+            levels = self._levels(domain, values, origins) if forecast else None
+            results |= self._numbers(features, outputs, levels, findings, asked)
+        frame = pd.DataFrame(results | {"warning": findings.reasons}, copy=False)
+        if domain.needs_inputs and findings.is_empty.any():
+            kept = np.flatnonzero(~findings.is_empty)
+            frame = self._spread(frame.iloc[kept], kept, len(frame)).fillna({"warning": NO_INPUTS})
+        return frame
+
+    def responses(self, features: Matrix, levels: Array | None) -> Array:
+        """The predicted numbers, or each class's probability."""
+        outputs = self.predictor(features)
+        if isinstance(self.uncertainty, Calibration):
+            return self.uncertainty(outputs)
+        return self._limited(outputs, levels)
+
+    def _levels(self, domain: Domain, values: Values, origins: Rows) -> Array:
+        """The target at each origin, which a forecast adds its change to.
+
+        A series may drift anywhere, but a lone value far from the training range is a glitch.
+        """
+        known = pd.Series(values[self.target])
+        if self.limits is None or self.target not in domain.names:  # formats 1 and 2 had no guard
+            return known.to_numpy()[origins]
+        order = np.argsort(self.preprocessor.timeline.times(values), kind="stable")
+        before = known.iloc[order].ffill().shift().sort_index().to_numpy()[origins]
+        levels, (low, high) = (
+            known.to_numpy()[origins],
+            domain.span[:, domain.names.index(self.target)],
+        )
+        is_jump = np.abs(levels - before) > 0.5 * (high - low)
+        held = Clamp.around(np.array([low, high]))(levels)
+        is_glitch = is_jump & (np.abs(held - before) < np.abs(levels - before))
+        return np.where(is_glitch, held, levels)
+
+    def _limited(self, outputs: Array, levels: Array | None) -> Array:
+        outputs = outputs if levels is None else outputs + levels[:, None]
+        return self.limits(outputs) if self.limits else outputs
+
+    def _numbers(
+        self,
+        features: Matrix,
+        outputs: Array,
+        levels: Array | None,
+        findings: Findings,
+        asked: PredictOptions,
+    ) -> dict[str, Array]:
+        if asked.threshold:
+            raise ValueError("--threshold is for classes, and this model predicts numbers.")
+        columns = {"prediction": outputs}
+        if self.uncertainty and not isinstance(self.uncertainty, Calibration):
+            coverage = asked.coverage or COVERAGE
+            below, above = self.uncertainty.margins(
+                coverage, features, outputs, findings.distances, findings.doubts
+            )
+            percent = f"{100 * coverage:g}"
+            columns |= {f"lower_{percent}": outputs - below, f"upper_{percent}": outputs + above}
+        elif asked.coverage:
+            raise ValueError("This model has no intervals. Tune it again to get them.")
+        return {name: self._limited(own, levels)[:, 0] for name, own in columns.items()}
+
+    def _classes(self, outputs: Array, asked: PredictOptions) -> dict[str, Labels]:
+        if asked.coverage:
+            raise ValueError("--coverage is for numbers, and this model predicts classes.")
+        if not isinstance(self.uncertainty, Calibration):
+            return {"prediction": self.task.decode(outputs)}
+        chances, labels = self.uncertainty(outputs), np.asarray(self.task.classes).tolist()
+        if asked.threshold:
+            least = np.full(len(labels), np.nan)
+            for name, probability in asked.thresholds().items():
+                least[_place_of(name, labels)] = probability
+            # A class that reaches its threshold beats all others, and one that does not loses.
+            outputs = chances + np.select([chances >= least, chances < least], [2, -2])
+        names = (f"probability_{label}" for label in labels)
+        return {"prediction": self.task.decode(outputs)} | dict(zip(names, chances.T, strict=True))
+
+    def _spread(self, frame: pd.DataFrame, places: Rows, length: int) -> pd.DataFrame:
+        """The frame's rows at these places, and blank rows between them."""
+        if self.task.classifies:  # a blank would turn the class 1 into 1.0
+            frame = frame.astype({"prediction": object})
+        return frame.set_axis(places).reindex(range(length))
 
     def _origins(self, forecast: Forecast, table: Table, values: Values) -> Rows:
         target = values[self.target]
@@ -111,3 +210,12 @@ class TableModel:
                 f"{self.target!r}. {table.source} has too few."
             )
         return np.flatnonzero(is_origin)
+
+
+def _place_of(name: str, labels: list[Any]) -> int:
+    """The place of the class that the user means, whatever the letter case unless that matters."""
+    texts = [as_text(label) for label in labels]
+    for candidates, wanted in ((texts, name), ([*map(plain, texts)], plain(name))):
+        if wanted in candidates:
+            return candidates.index(wanted)
+    raise ValueError(f"--threshold names no class: {name!r}. There are {first_few(texts, 20)}.")

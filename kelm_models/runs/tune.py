@@ -12,14 +12,17 @@ import numpy as np
 import optuna
 import pandas as pd
 
+from kelm_models.estimators.base import row_weights
 from kelm_models.features.split_data import SplitData
+from kelm_models.io.columns import extremes
 from kelm_models.io.reading import Source
 from kelm_models.io.writing import with_results
 from kelm_models.linalg.threads import reproducible_threads
-from kelm_models.metrics import score_predictions
 from kelm_models.options import DataOptions, PathLike, TuneOptions, takes_options
-from kelm_models.report.baselines import baseline_cases, baseline_metrics
-from kelm_models.report.page import report
+from kelm_models.report.baselines import baseline_cases, baseline_outcomes
+from kelm_models.report.effects import Effects
+from kelm_models.report.evaluation import held_out_metrics, outcomes_of, with_predictions
+from kelm_models.report.page import Report
 from kelm_models.report.reading import column_roles, notes, reading_summary, split_in_words
 from kelm_models.runs import files
 from kelm_models.runs.folder import RunFolder
@@ -33,10 +36,13 @@ from kelm_models.runs.settings import (
     split_dataset,
     table_model,
 )
+from kelm_models.runs.table_model import TableModel
 from kelm_models.tuning.objective import Objective
 from kelm_models.tuning.tuner import Tuner, TuningResult, final_step, n_complete
 from optuna_swarm import DashboardPlot
 from optuna_swarm.reporting.tables import shown
+
+_MOST_SCORED_TRAINING_ROWS = 10_000
 
 
 @takes_options(DataOptions, TuneOptions)
@@ -119,25 +125,34 @@ def tune_table(
         # The best trial is read under the lock, so the last worker to write has seen the most.
         best = tuner.tune(study, folder.storage, progress=after_batch, before_fit=folder.lock)
         plot.update(study)
+        command = command_line("tune", data, dataset.target.name, out, reading, tuning)
         with reproducible_threads(tuner.n_threads):
             metrics = _search_metrics(split, objective, study, best) | {"settings": settings}
-            contents, results = {}, None
+            model = table_model(split, best, tuning, split.train)
+            effects = Effects(split, model.responses, tuning.seed)
+            model = model.weighted(effects.importance)
+            metrics |= _training_metrics(split, model) | {"importance": effects.importance}
+            contents, scored, results = {}, split, pd.DataFrame()
             if len(split.test):
-                results = table_model(split, best).results(dataset.values, split.test_origins)
-                metrics |= _test_metrics(split, results, study, best.trial.number, tuning.seed)
+                results = model.results(dataset.values, split.test_origins)
                 contents[files.TEST_PREDICTIONS] = with_results(test_rows, results)
-                if tuning.refit_all:
-                    every = split.to_learn(np.arange(len(split.y)))
-                    estimator, predictor = objective.fit(best.trial.params, every)
-                    best = replace(best, estimator=estimator, predictor=predictor)
-                    metrics["refitted_on_all"] = True
-        metrics["approximate"] = final_step(best.estimator).is_approximate_
-        command = command_line("tune", data, dataset.target.name, out, reading, tuning)
-        contents[files.MODEL] = model_bytes(table_model(split, best))
+                scored, results = with_predictions(split, results)
+            if len(results):
+                baselines = baseline_outcomes(scored, tuning.seed, tuning.class_weight)
+                metrics |= held_out_metrics(scored, results, baselines, objective.metric)
+                metrics["baseline_rows"] = len(baseline_cases(split, tuning.seed))
+                metrics["test_scorings"] = _note_scoring(study, best.trial.number)
+            if tuning.refit_all and len(split.test):
+                best = _refitted(split, objective, best, tuning)
+                model = table_model(split, best, tuning, np.arange(len(split.y)))
+                model, metrics["refitted_on_all"] = model.weighted(effects.importance), True
+            metrics["approximate"] = final_step(best.estimator).is_approximate_
+            report = Report(scored, metrics, tuning.language)
+            contents[files.REPORT] = report.to_bytes(results, effects, study, command)
+        contents[files.MODEL] = model_bytes(model)
         contents[files.METRICS] = json.dumps(metrics, indent=2, allow_nan=False).encode()
-        contents[files.REPORT] = report(split, metrics, results, study, command)
         folder.write(contents)
-    return metrics
+    return json.loads(contents[files.METRICS])
 
 
 def _search_metrics(
@@ -170,20 +185,30 @@ def _search_metrics(
     }
 
 
-def _test_metrics(
-    data: SplitData, results: pd.DataFrame, study: optuna.Study, trial: int, seed: int
-) -> dict[str, Any]:
-    """Score the test rows, and note in the study that this trial's model has seen them."""
+def _training_metrics(data: SplitData, model: TableModel) -> dict[str, Any]:
+    """The scores on the training rows, or on a sample of many; and a target's span and limits."""
+    cases = data.train[:: 1 + (len(data.train) - 1) // _MOST_SCORED_TRAINING_ROWS]
+    results = model.results(data.dataset.values, data.origins[cases])
+    is_predicted = results["prediction"].notna().to_numpy()
+    found = {"train": outcomes_of(data.y[cases[is_predicted]], results[is_predicted]).scores()}
+    if data.dataset.classifies:
+        return found
+    return found | {"target_span": extremes(data.y), "target_range": model.target_range}
+
+
+def _note_scoring(study: optuna.Study, trial: int) -> int:
+    """Note in the study that this trial's model has seen the test rows, and count all that have."""
     tested = sorted({*study.user_attrs.get("tested_trials", []), trial})
     study.set_user_attr("tested_trials", tested)
-    actual = data.y[data.test]
-    found = {
-        "test": score_predictions(actual, results["prediction"].to_numpy()),
-        "baselines": baseline_metrics(data, seed),
-        "baseline_rows": len(baseline_cases(data, seed)),
-        "test_scorings": len(tested),
-    }
-    if "lower_90" in results:
-        is_covered = (results["lower_90"] <= actual) & (actual <= results["upper_90"])
-        found["interval_coverage"] = float(is_covered.mean())
-    return found
+    return len(tested)
+
+
+def _refitted(
+    data: SplitData, objective: Objective, best: TuningResult, options: TuneOptions
+) -> TuningResult:
+    """The best trial's model, fitted on the test rows too."""
+    X, y = data.to_learn(np.arange(len(data.y)))
+    weights = row_weights(y, None, options.class_weight)
+    estimator, predictor = objective.fit(best.trial.params, (X, y, weights))
+    near = best.neighbourhood and best.neighbourhood.including(data.X[data.test])
+    return replace(best, estimator=estimator, predictor=predictor, neighbourhood=near)

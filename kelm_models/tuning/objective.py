@@ -26,9 +26,13 @@ from kelm_models.linalg.samples import Sample, row_labels
 from kelm_models.linalg.threads import reproducible_threads
 from kelm_models.metrics import METRICS, Metric, metric_named
 from kelm_models.options import SEARCH_ROWS
+from kelm_models.predictors.calibration import Calibration
+from kelm_models.predictors.intervals import RowInterval
 from kelm_models.predictors.layers import Predictor
+from kelm_models.predictors.limits import Clamp, bounded
+from kelm_models.predictors.neighbourhood import Neighbourhood
 from kelm_models.predictors.tasks import Task, looks_like_classes
-from kelm_models.predictors.uncertainty import Calibration, ConformalInterval, Uncertainty
+from kelm_models.tuning.error_model import learn_interval
 from kelm_models.tuning.recipes import RECIPES, accepts_sparse, recipe_for
 from kelm_models.tuning.recipes.base import Recipe
 from optuna_swarm import setdefault_attr
@@ -52,6 +56,7 @@ class Objective:
         distributions: The searched parameters, by name.
         folds: Pairs of training and held-out rows.
         rows: The rows that the folds cover. On a long table they are a sample.
+        is_series: Whether the folds go forward in time.
         fingerprint: What a study must have been made with for this objective to add to it.
         n_trials: A budget that suits the model and the data.
         start: Parameters worth trying first, if any are known.
@@ -70,6 +75,7 @@ class Objective:
         self.sample = sample = recipe.training
         self.folds, self.rows = folds.pairs, folds.rows
         self.calibration_fold = folds.calibration_fold
+        self.is_series, self._units = folds.is_series, folds.units
         self._held_out = [Sample(None, sample.targets[v], sample.weights[v]) for _, v in self.folds]
         # The loss of made-up predictions tells apart two losses of one name, such as two lambdas.
         probe = sum(self._loss(part, 1.5 * np.roll(part.targets, 1, 0)) for part in self._held_out)
@@ -129,7 +135,7 @@ class Objective:
             The mean loss over the folds.
         """
         try:
-            outputs = self.recipe.fold_outputs(self._space.settings(params))
+            outputs = self._fold_outputs(params)
         except np.linalg.LinAlgError:
             return math.inf
         loss = sum(map(self._loss, self._held_out, outputs)) / len(outputs)
@@ -138,18 +144,20 @@ class Objective:
     def scores(self, params: Mapping[str, Any]) -> dict[str, float]:
         """Cross-validate given parameters by every metric of the task.
 
+        ``roc_auc`` and ``log_loss`` are left out unless one of them is the objective's metric.
+
         Args:
             params: A value for each searched parameter.
 
         Returns:
             The mean over the folds of each metric that is defined on them.
         """
-        outputs = self.recipe.fold_outputs(self._space.settings(params))
-        folds = list(zip(self._held_out, outputs, strict=True))
+        folds = list(zip(self._held_out, self._fold_outputs(params), strict=True))
         means = {
             name: sum(metric.measure(v.targets, out, v.weights) for v, out in folds) / len(folds)
             for name, metric in METRICS.items()
             if metric.classifies == self.metric.classifies
+            and metric.needs_probabilities <= self.metric.needs_probabilities
         }
         return {name: mean for name, mean in means.items() if math.isfinite(mean)}
 
@@ -166,42 +174,57 @@ class Objective:
         return self.recipe.estimator(self._space.settings(params))
 
     def fit(
-        self, params: Mapping[str, Any], data: tuple[Matrix, Labels] | None = None
+        self, params: Mapping[str, Any], data: tuple[Matrix, Labels, Array] | None = None
     ) -> tuple[BaseEstimator, Predictor]:
         """Fit :meth:`estimator`.
 
         Args:
             params: A value for each searched parameter.
-            data: Rows and targets. By default the objective's own, with their weights.
+            data: Rows, targets and weights. By default the objective's own.
 
         Returns:
-            The fitted estimator, and a function from rows to its raw outputs.
+            The fitted estimator, and a function from rows to its outputs. That function follows
+            the estimator for half a range beyond the training rows and targets, and no further.
         """
-        rows, y = data or (self.sample.rows, self.task.decode(self.sample.targets))
-        weights = np.ones(len(y)) if data else self.sample.weights
-        return self.recipe.fit(self._space.settings(params), rows, y, weights)
+        own = self.sample
+        rows, y, weights = data or (own.rows, self.task.decode(own.targets), own.weights)
+        estimator, predictor = self.recipe.fit(self._space.settings(params), rows, y, weights)
+        if self.recipe.extrapolates:
+            known = Sample(rows, self.task.encode(y), weights).with_weight()
+            predictor = bounded(
+                predictor, known.rows, None if self.task.classifies else known.targets
+            )
+        return estimator, predictor
 
-    def uncertainty(self, params: Mapping[str, Any]) -> Uncertainty:
+    def uncertainty(
+        self, params: Mapping[str, Any]
+    ) -> tuple[RowInterval | Calibration, Neighbourhood | None]:
         """Learn from held-out errors how far the model of given parameters can be trusted.
 
         Args:
             params: A value for each searched parameter.
 
         Returns:
-            Intervals for numbers, or the calibration of probabilities for classes.
+            Intervals for numbers, or the calibration of probabilities for classes; and the measure
+            of a row's distance from the training rows, unless those are sparse.
         """
-        settings = self._space.settings(params)
+        settings, sample = self._space.settings(params), self.sample
         if self.calibration_fold is None:
-            actual = self.sample[np.concatenate([held_out for _, held_out in self.folds])]
+            rows = np.concatenate([held_out for _, held_out in self.folds])
             outputs = np.concatenate(self.recipe.calibration_outputs(settings))
         else:
-            train, actual = (self.sample[rows] for rows in self.calibration_fold)
-            predictor = self.recipe.solve(settings, self.recipe.scaled(train))
-            outputs = predictor(self.recipe.scaled(actual).rows)
-        if not self.task.classifies:
-            return ConformalInterval.fit(outputs, actual.targets)
-        n_distinct = row_labels(actual.rows).max() + 1
-        return Calibration.fit(outputs, actual.targets, actual.weights, n_distinct)
+            train, rows = self.calibration_fold
+            predictor = self.recipe.solve(settings, self.recipe.scaled(sample[train]))
+            outputs = predictor(self.recipe.scaled(sample[rows]).rows)
+        actual, neighbourhood, distances = sample[rows], None, np.zeros(len(rows))
+        if not sparse.issparse(sample.rows):
+            neighbourhood, distances = Neighbourhood.fit(sample, self._units, self.is_series, rows)
+        if self.task.classifies:
+            n_distinct = row_labels(actual.rows).max() + 1
+            calibration = Calibration.fit(outputs, actual.targets, actual.weights, n_distinct)
+            return calibration, neighbourhood
+        outputs = Clamp.around(sample.targets[sample.weights > 0])(outputs)
+        return learn_interval(actual, outputs, distances, self._units[rows]), neighbourhood
 
     def claim(self, study: Study) -> None:
         """Mark a study as this objective's, and take over the kernels that it stores for ``auto``.
@@ -224,6 +247,16 @@ class Objective:
             )
         self.recipe.attach(study)
         self._claimed = study
+
+    def _fold_outputs(self, params: Mapping[str, Any]) -> list[Array]:
+        outputs = self.recipe.fold_outputs(self._space.settings(params))
+        if not self.metric.needs_probabilities:
+            return outputs
+        actual = self.sample[np.concatenate([held_out for _, held_out in self.folds])]
+        calibration = Calibration.fit(
+            np.concatenate(outputs), actual.targets, actual.weights, len(self.rows)
+        )
+        return list(map(calibration, outputs))
 
     def _loss(self, actual: Sample, outputs: Array) -> float:
         return self.metric.flipped(self.metric.measure(actual.targets, outputs, actual.weights))
@@ -257,8 +290,9 @@ def make_objective(
         task: By default the metric's; or classification for words and for a few whole numbers
             that count up from 0 or 1.
         metric: ``"rmse"``, ``"mse"``, ``"mae"``, ``"mape"``, ``"max_error"`` or ``"r2"``;
-            ``"accuracy"``, ``"balanced_accuracy"``, ``"f1_macro"`` or ``"brier"``; or a loss
-            ``f(actual, predicted)``. A named metric that is best at 1 is scored as 1 minus itself.
+            ``"accuracy"``, ``"balanced_accuracy"``, ``"f1_macro"``, ``"brier"``, ``"roc_auc"`` or
+            ``"log_loss"``; or a loss ``f(actual, predicted)``. A named metric that is best at 1 is
+            scored as 1 minus itself.
         params: By name, a value to fix, a range ``(low, high)`` or an Optuna distribution.
         search_rows: The folds of a longer table cover a sample of this many rows; those of a
             ``TimeSeriesSplit`` cover the latest.

@@ -23,10 +23,14 @@ from sklearn.utils.validation import check_is_fitted, check_X_y, validate_data
 from kelm_models.arrays import Array, Labels, Matrix
 from kelm_models.estimators.base import Classifier, Estimator, Regressor, parameters, row_weights
 from kelm_models.estimators.preprocessing import FixedScaler, TableEncoder, table_to_encode
+from kelm_models.features.domain import Domain, Findings, Inputs, inputs_of, warn_outside
 from kelm_models.features.splits import ForwardSplit
 from kelm_models.linalg.threads import reproducible_threads
-from kelm_models.options import SEARCH_ROWS, PathLike
-from kelm_models.tuning.objective import MetricLike, make_objective
+from kelm_models.options import SEARCH_ROWS, PathLike, as_range
+from kelm_models.predictors.intervals import check_coverage
+from kelm_models.predictors.limits import physical_limits
+from kelm_models.predictors.neighbourhood import Neighbourhood
+from kelm_models.tuning.objective import MetricLike, Objective, make_objective
 from kelm_models.tuning.recipes import RECIPES, accepts_sparse, keeps_text_sparse
 from kelm_models.tuning.tuner import Tuner, final_step
 from optuna_swarm import open_storage
@@ -50,6 +54,8 @@ def _is_case_based(tuned: Tuned) -> bool:
 @parameters
 class Tuned(Estimator):
     """What the tuned regressor and classifier share.
+
+    Predicting rows that lie outside the training data gives an :class:`OutsideDataWarning`.
 
     Args:
         model: ``"auto"``, ``"elm"``, ``"kelm"``, ``"hkelm"``, ``"dhkelm"``, ``"dhkelm-ae"``,
@@ -76,8 +82,9 @@ class Tuned(Estimator):
     Attributes:
         study_: The Optuna study.
         best_params_: Its best trial's parameters.
-        best_estimator_: The fitted model, which takes the same ``X``. If it needs preprocessing,
-            it is a ``Pipeline`` of ``"encode"``, ``"scale"`` or both, and then ``"model"``.
+        best_estimator_: The fitted model, which takes the same ``X`` but has no limits on its
+            predictions. If it needs preprocessing, it is a ``Pipeline`` of ``"encode"``,
+            ``"scale"`` or both, and then ``"model"``.
         feature_weights_: For ``"auto"`` and ``"cbr"``, each column's share of 1; else ``None``.
     """
 
@@ -147,6 +154,7 @@ class Tuned(Estimator):
             search_rows=self.search_rows,
             random_state=seed,
         )
+        self._learn_limits(objective)
         tuner = Tuner(
             objective,
             sampler=self.sampler,
@@ -165,6 +173,7 @@ class Tuned(Estimator):
         self.best_estimator_ = self._taking_input(best.estimator)
         self.predictor_ = best.predictor
         self.uncertainty_: Any = best.uncertainty
+        self._domain = self._domain_of(X, objective, best.neighbourhood)
         self.is_approximate_ = getattr(model, "is_approximate_", False)
         self.feature_weights_ = self._by_column(getattr(model, "feature_weights_", None))
         return self
@@ -200,7 +209,44 @@ class Tuned(Estimator):
         cases = self._new_cases(X)
         model = final_step(self.best_estimator_).retain(cases, y)
         self.predictor_, self.task_ = model.predictor_, model.task_
+        self._domain = self._domain.including(*self._inputs(X))
         return self
+
+    def outside_data(self, X: ArrayLike) -> Labels:
+        """Say which rows lie outside the training data, as ``kelm predict`` does under ``warning``.
+
+        Args:
+            X: Rows with the columns that ``fit`` was given.
+
+        Returns:
+            For each row the reason in words, or an empty string.
+        """
+        inputs, rows = self._inputs(X)
+        return self._domain.check(inputs, rows).reasons
+
+    def _learn_limits(self, objective: Objective) -> None:
+        """Only numbers have limits."""
+
+    def _domain_of(
+        self, X: ArrayLike, objective: Objective, neighbourhood: Neighbourhood | None
+    ) -> Domain:
+        usable = np.flatnonzero(objective.sample.weights)
+        if self._encoder is not None:
+            values, _ = self._encoder.read(X)
+            return Domain.of_table(self._encoder.preprocessor, values, usable, neighbourhood)
+        if self._medians is None:  # sparse rows have no columns to speak of
+            return Domain.of([], Inputs(np.zeros((1, 0))), None)
+        names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)])
+        return Domain.of(list(names), Inputs(objective.sample.rows[usable]), neighbourhood)
+
+    def _checked_outputs(self, X: ArrayLike) -> tuple[Matrix, Array, Findings]:
+        inputs, rows = self._inputs(X)
+        findings = self._domain.check(inputs, rows)
+        warn_outside(findings.reasons)
+        return rows, self.predictor_(rows), findings
+
+    def _outputs(self, X: ArrayLike) -> Array:
+        return self._checked_outputs(X)[1]
 
     def _features(
         self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None
@@ -224,18 +270,23 @@ class Tuned(Estimator):
         # A row without a time counts as the earliest, so that it is trained on and never scored.
         return rows, labels, None if times is None else np.nan_to_num(times, nan=-np.inf)
 
-    def _new_rows(self, X: ArrayLike) -> Matrix:
+    def _inputs(self, X: ArrayLike) -> tuple[Inputs, Matrix]:
+        """New rows as they were given, and as the model's features."""
         check_is_fitted(self, "predictor_")
         if self._encoder is not None:
-            return self._encoder.transform(X)
-        if self._medians is None or sparse.issparse(X):
-            return super()._new_rows(X)
+            steps, read = self._encoder.preprocessor, self._encoder.read(X)
+            return inputs_of(steps, *read), steps.features(*read)
+        if self._medians is None:
+            rows = self._new_rows(X)
+            return Inputs(np.zeros((rows.shape[0], 0))), rows
+        if sparse.issparse(X):
+            X = self._new_rows(X).toarray()
         rows = validate_data(self, X, reset=False, dtype=np.float64, ensure_all_finite="allow-nan")
-        return np.where(np.isnan(rows), self._medians, rows)
+        return Inputs(rows), np.where(np.isnan(rows), self._medians, rows)
 
     def _new_cases(self, X: ArrayLike) -> ArrayLike:
         """New rows as the case-based model takes them, with column names if it has those."""
-        rows = self._new_rows(X)
+        _, rows = self._inputs(X)
         names = getattr(final_step(self.best_estimator_), "feature_names_in_", None)
         return rows if names is None else pd.DataFrame(rows, columns=names)
 
@@ -269,6 +320,13 @@ class Tuned(Estimator):
 class TunedRegressor(Regressor, Tuned):
     """Searches a model's parameters by cross-validation, then fits the best on all rows.
 
+    Args:
+        target_range: ``(low, high)``, which predictions and bounds stay within. ``None`` at an end
+            sets no limit there. By default a target that is never negative has the limit 0.
+
+    Attributes:
+        limits_: Each target's limits, as ``limits_.low`` and ``limits_.high``.
+
     Example:
         >>> import sklearn.datasets
         >>> X, y = sklearn.datasets.load_diabetes(return_X_y=True)
@@ -276,8 +334,10 @@ class TunedRegressor(Regressor, Tuned):
         ['C', 'gamma']
     """
 
+    target_range: tuple[float | None, float | None] | None = None
+
     def predict_interval(self, X: ArrayLike, coverage: float = 0.9) -> tuple[Array, Array]:
-        """Bound each prediction, by the errors on held-out rows.
+        """Bound each prediction. The bounds widen with the noise and away from the training rows.
 
         Args:
             X: Rows with the columns that ``fit`` was given.
@@ -286,9 +346,21 @@ class TunedRegressor(Regressor, Tuned):
         Returns:
             The lower and the upper bounds, each shaped like the predictions.
         """
-        outputs = self._outputs(X)
-        lower, upper = self.uncertainty_.around(outputs, coverage)
+        check_coverage(coverage)
+        rows, outputs, findings = self._checked_outputs(X)
+        below, above = self.uncertainty_.margins(
+            coverage, rows, outputs, findings.distances, findings.doubts
+        )
+        lower, upper = self.limits_(outputs - below), self.limits_(outputs + above)
         return self.task_.decode(lower), self.task_.decode(upper)
+
+    def _learn_limits(self, objective: Objective) -> None:
+        targets, given = objective.sample.with_weight().targets, as_range(self.target_range)
+        self.limits_ = physical_limits(targets, objective.is_series, given)
+
+    def _outputs(self, X: ArrayLike) -> Array:
+        outputs = super()._outputs(X)
+        return self.limits_(outputs)
 
 
 @parameters

@@ -22,8 +22,10 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import check_scalar
 
 from kelm_models.linalg.threads import reproducible_threads, thread_map
+from kelm_models.predictors.calibration import Calibration
+from kelm_models.predictors.intervals import RowInterval
 from kelm_models.predictors.layers import Predictor
-from kelm_models.predictors.uncertainty import Uncertainty
+from kelm_models.predictors.neighbourhood import Neighbourhood
 from kelm_models.tuning.objective import Objective
 from optuna_swarm import (
     SAMPLERS,
@@ -51,7 +53,8 @@ class TuningResult:
     trial: FrozenTrial
     estimator: BaseEstimator
     predictor: Predictor
-    uncertainty: Uncertainty | None
+    uncertainty: RowInterval | Calibration | None = None
+    neighbourhood: Neighbourhood | None = None
 
 
 def final_step(estimator: BaseEstimator) -> BaseEstimator:
@@ -143,8 +146,8 @@ class Tuner:
                     "lower values of C or degree."
                 )
             estimator, predictor = self.objective.fit(best.params)
-            uncertainty = self.objective.uncertainty(best.params) if calibrates else None
-        return TuningResult(best, estimator, predictor, uncertainty)
+            trust = self.objective.uncertainty(best.params) if calibrates else ()
+        return TuningResult(best, estimator, predictor, *trust)
 
     def _search(
         self, study: Study, storage: BaseStorage, progress: Callable[[Study], None] | None

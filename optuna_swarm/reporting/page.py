@@ -15,8 +15,8 @@ from optuna_swarm.reporting.tables import shown
 
 
 class Page:
-    def __init__(self, title: str) -> None:
-        self._title = title
+    def __init__(self, title: str, language: str = "en", save_as: str = "Save as") -> None:
+        self._texts = {"title": title, "language": language, "save_as": save_as}
         self._parts: list[str] = []
 
     def heading(self, text: str) -> None:
@@ -51,5 +51,7 @@ class Page:
 
     def to_bytes(self) -> bytes:
         template = Template((files(__package__) / "page.html").read_text("utf-8"))
-        parts = {"title": escape(self._title), "body": "\n".join(self._parts)}
-        return template.substitute(parts, plotly=get_plotlyjs()).encode()
+        texts = {name: escape(text) for name, text in self._texts.items()}
+        return template.substitute(
+            texts, body="\n".join(self._parts), plotly=get_plotlyjs()
+        ).encode()

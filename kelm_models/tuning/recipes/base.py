@@ -35,6 +35,7 @@ class Recipe:
         estimators: The model's regressor and classifier.
         constants: Parameters of those that are neither searched nor the user's to set.
         standardises: Whether the model needs standardised features.
+        extrapolates: Whether its predictions can leave the range of the targets.
         is_random: Whether its score depends on the seed.
         prefers_topics: Whether text should be reduced to topics although it takes sparse rows.
         classification_metric: Its default metric for classes.
@@ -49,6 +50,7 @@ class Recipe:
     estimators: ClassVar[tuple[type[Model], ...]] = ()
     constants: ClassVar[Settings] = {}
     standardises: ClassVar[bool] = True
+    extrapolates: ClassVar[bool] = True
     is_random: ClassVar[bool] = False
     prefers_topics: ClassVar[bool] = False
     classification_metric: ClassVar[str] = "accuracy"

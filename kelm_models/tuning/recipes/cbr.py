@@ -19,6 +19,7 @@ from kelm_models.tuning.spaces import SearchSpace
 class CBRRecipe(Recipe):
     estimators = CBRRegressor, CBRClassifier
     standardises = False
+    extrapolates = False
 
     def space(self) -> SearchSpace:
         weights = {f"weight_{j}": FloatDistribution(0, 1) for j in range(self.n_features)}

@@ -1,16 +1,13 @@
-"""How far to trust a predictor's outputs: class probabilities, and intervals for numbers."""
+"""Class probabilities from a predictor's scores."""
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 from scipy.special import log_softmax, softmax
 
 from kelm_models.arrays import Array
-from kelm_models.checks import is_number, require
 
 # Scores are roughly probabilities. The knots are closer at the low end, where odds change fastest.
 _KNOTS = np.array([-0.2, 0, 0.05, 0.12, 0.25, 0.45, 0.7, 0.9, 1.1])
@@ -56,23 +53,3 @@ def _ramps(scores: Array) -> Array:
     """The basis of the piecewise linear function: the score, and a ramp between each two knots."""
     ramps = np.clip((scores[..., None] - _KNOTS[:-1]) / np.diff(_KNOTS), 0, 1)
     return np.dstack([scores, ramps])
-
-
-@dataclass
-class ConformalInterval:
-    """An interval of one width. ``errors`` holds each target's held-out errors, in rising order."""
-
-    errors: Array
-
-    @classmethod
-    def fit(cls, predicted: Array, actual: Array) -> ConformalInterval:
-        return cls(np.sort(np.abs(predicted - actual), axis=0))
-
-    def around(self, predicted: Array, coverage: float) -> tuple[Array, Array]:
-        """The lower and upper bounds."""
-        require(is_number(coverage) and 0 < coverage < 1, "coverage", coverage, "between 0 and 1")
-        rank = min(math.ceil((len(self.errors) + 1) * coverage), len(self.errors))
-        return predicted - self.errors[rank - 1], predicted + self.errors[rank - 1]
-
-
-Uncertainty: TypeAlias = Calibration | ConformalInterval

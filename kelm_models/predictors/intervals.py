@@ -1,0 +1,136 @@
+"""Prediction intervals, as margins below and above each prediction."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+from scipy import sparse
+from scipy.special import ndtri
+
+from kelm_models.arrays import Array, Matrix, Rows
+from kelm_models.checks import is_number, require
+from kelm_models.predictors.layers import Layer, Scaling
+from kelm_models.predictors.limits import Clamp
+
+# With this many held-out errors, their skew is half believed.
+_ERRORS_FOR_SKEW = 150
+# A forest of a few noisy errors in each leaf exaggerates, so its factor is taken to this power.
+_FOREST_POWER = 0.8
+_BLOCK_ROWS = 1024
+
+
+@dataclass
+class ConformalInterval:
+    """The one width of models of format 2. ``errors`` holds held-out errors in rising order."""
+
+    errors: Array
+
+    def margins(self, coverage: float, *rows: object) -> tuple[Array, Array]:
+        rank = min(math.ceil((len(self.errors) + 1) * coverage), len(self.errors))
+        return self.errors[rank - 1], self.errors[rank - 1]
+
+
+@dataclass
+class Forest:
+    """Trees whose nodes share one set of arrays. Both children of a leaf are the leaf itself."""
+
+    roots: Rows
+    features: Rows
+    thresholds: Array
+    children: Rows
+    values: Array
+    depth: int
+
+    def leaves(self, rows: Array) -> Rows:
+        """Each row's leaf in each tree."""
+        found = np.empty((len(rows), len(self.roots)), dtype=np.intp)
+        for start in range(0, len(rows), _BLOCK_ROWS):
+            block, nodes = rows[start : start + _BLOCK_ROWS], self.roots
+            cells, offsets = block.ravel(), np.arange(0, block.size, block.shape[1])[:, None]
+            for _ in range(self.depth):
+                goes_right = cells[offsets + self.features[nodes]] > self.thresholds[nodes]
+                nodes = self.children[2 * nodes + goes_right]
+            found[start : start + _BLOCK_ROWS] = nodes
+        return found
+
+
+@dataclass
+class ErrorTrend:
+    """The usual size of an error, as a power of the prediction and of the distance from the data.
+
+    The predictions and the distance are ``terms``, which ``origin`` shifts above zero.
+    """
+
+    span: Clamp
+    origin: Array
+    power_law: Layer
+
+    def logarithms(self, terms: Array) -> Array:
+        return np.log(self.span(terms) - self.origin)
+
+    def __call__(self, terms: Array) -> Array:
+        return np.exp(self.power_law(self.logarithms(terms)))
+
+
+@dataclass
+class RowInterval:
+    """An interval for each row: its own scale of error, times quantiles of held-out error / scale.
+
+    The scale is a smooth trend, times a forest's factor for the noise in that part of the data.
+
+    Attributes:
+        scaling: Standardises the forest's inputs, which are the terms and any dense features.
+        ratios: Each target's held-out errors over their scales, in rising order.
+        sizes: The absolute values of those, in rising order.
+        deviation: Each target's standard deviation, which is the error of knowing nothing.
+    """
+
+    trend: ErrorTrend
+    scaling: Scaling
+    forest: Forest
+    ratios: Array
+    sizes: Array
+    deviation: Array
+
+    def margins(
+        self, coverage: float, rows: Matrix, outputs: Array, distances: Array, doubts: Array
+    ) -> tuple[Array, Array]:
+        """``doubts`` is the share of the target's variance that a row's faults leave unknown."""
+        terms = error_terms(outputs, distances)
+        leaves = self.forest.leaves(self.scaling(forest_inputs(terms, rows)))
+        scales = error_scales(self.trend(terms), self.forest.values[leaves].mean(axis=1))
+        skew = len(self.ratios) / (len(self.ratios) + _ERRORS_FOR_SKEW)
+        even, tail = (1 - skew) * _quantile(self.sizes, coverage), (1 - coverage) / 2
+        below = np.maximum(even - skew * _quantile(self.ratios, tail), 0)
+        above = np.maximum(even + skew * _quantile(self.ratios, 1 - tail), 0)
+        unknown = np.sqrt(doubts)[:, None] * (ndtri(1 - tail) * self.deviation)
+        return np.hypot(scales * below, unknown), np.hypot(scales * above, unknown)
+
+
+Interval: TypeAlias = RowInterval | ConformalInterval
+
+
+def check_coverage(coverage: float) -> None:
+    require(is_number(coverage) and 0 < coverage < 1, "coverage", coverage, "between 0 and 1")
+
+
+def error_terms(outputs: Array, distances: Array) -> Array:
+    return np.concatenate([outputs, distances[:, None]], axis=1)
+
+
+def forest_inputs(terms: Array, rows: Matrix) -> Array:
+    return terms if sparse.issparse(rows) else np.concatenate([terms, rows], axis=1)
+
+
+def error_scales(trend: Array, factors: Array) -> Array:
+    return trend * factors**_FOREST_POWER
+
+
+def _quantile(rising: Array, share: float) -> Array:
+    """The value that a new draw stays below with probability ``share``, as in conformal methods."""
+    place = min(max((len(rising) + 1) * share - 1, 0), len(rising) - 1)
+    low, high = rising[math.floor(place)], rising[math.ceil(place)]
+    return low + place % 1 * (high - low)

@@ -1,0 +1,103 @@
+"""How a model's predictions compare with the actual targets, and with the baselines'."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from kelm_models.arrays import Labels, Rows
+from kelm_models.features.split_data import SplitData
+from kelm_models.features.splits import copies
+from kelm_models.metrics import METRICS, Metric, Outcomes, metric_named
+
+_RESAMPLES = 200
+_MOST_RESAMPLED_ROWS = 10_000
+# Classes are unequal if the commonest has this many times the rows of the rarest.
+_UNEQUAL = 2
+
+
+def with_predictions(data: SplitData, results: pd.DataFrame) -> tuple[SplitData, pd.DataFrame]:
+    """The data and the test rows' results, without the test rows that got no prediction."""
+    is_predicted = results["prediction"].notna().to_numpy()
+    return replace(data, test=data.test[is_predicted]), results[is_predicted]
+
+
+def outcomes_of(actual: Labels, results: pd.DataFrame) -> Outcomes:
+    """``results`` has the columns that ``kelm predict`` writes, and a prediction in each row."""
+    chances = results.filter(regex="^probability_")
+    chances = chances.rename(columns=lambda name: name.removeprefix("probability_"))
+    return Outcomes.of(actual, results["prediction"].to_numpy(), chances if chances.size else None)
+
+
+def has_unequal_classes(data: SplitData) -> bool:
+    counts = pd.Series(data.y).value_counts() if data.dataset.classifies else None
+    return counts is not None and bool(counts.max() >= _UNEQUAL * counts.min())
+
+
+def held_out_metrics(
+    data: SplitData, results: pd.DataFrame, baselines: Mapping[str, Outcomes], metric: Metric
+) -> dict[str, Any]:
+    """The parts of ``metrics.json`` that the test rows give."""
+    actual = data.y[data.test]
+    own = outcomes_of(actual, results)
+    found = {
+        "test": own.scores(),
+        "baselines": {name: outcomes.scores() for name, outcomes in baselines.items()},
+        "lead": _lead(data, own, baselines, metric),
+        "scored_rows": len(actual),
+        "flagged_rows": int((results["warning"] != "").sum()),
+    }
+    if data.dataset.classifies:
+        return found | {"per_class": own.per_class()}
+    lower, upper = results["lower_90"], results["upper_90"]
+    return found | {
+        "interval_coverage": float(((lower <= actual) & (actual <= upper)).mean()),
+        "interval_width": float((upper - lower).median()),
+    }
+
+
+def _lead(
+    data: SplitData, own: Outcomes, baselines: Mapping[str, Outcomes], metric: Metric
+) -> dict[str, Any]:
+    """The lead over the best baseline, and its 95% interval by a paired bootstrap."""
+    is_comparable = any(np.isfinite(other.score(metric)) for other in baselines.values())
+    if metric.name == "brier" or not (is_comparable and np.isfinite(own.score(metric))):
+        metric = metric_named(None, metric.classifies)
+    if metric.name == "accuracy" and has_unequal_classes(data):
+        metric = METRICS["balanced_accuracy"]
+    losses = {name: metric.flipped(other.score(metric)) for name, other in baselines.items()}
+    rival = min(losses, key=lambda name: np.nan_to_num(losses[name], nan=np.inf))
+
+    def lead(rows: Rows | slice) -> float:
+        theirs, ours = (metric.flipped(one.score(metric, rows)) for one in (baselines[rival], own))
+        return theirs - ours
+
+    leads = np.array([lead(rows) for rows in _resamples(data)])
+    leads = leads[np.isfinite(leads)]
+    low, high = np.quantile(leads, [0.025, 0.975]).tolist() if len(leads) else (None, None)
+    found = {"metric": metric.name, "baseline": rival, "value": lead(slice(None))}
+    return found | {"low": low, "high": high}
+
+
+def _resamples(data: SplitData) -> Iterator[Rows]:
+    """Test rows drawn with replacement: whole groups, or in a series whole stretches of time."""
+    n_rows, rng = len(data.test), np.random.default_rng(0)
+    if data.split == "time":
+        units = np.arange(n_rows) // round(np.sqrt(n_rows))
+    elif data.groups is not None:
+        units = pd.factorize(data.groups[data.test])[0]
+    else:
+        units = copies(data.X[data.test])
+    n_units = units.max() + 1
+    if n_units < 5:  # so few would make any lead look certain
+        return
+    rows = np.flatnonzero(rng.random(n_units)[units] < _MOST_RESAMPLED_ROWS / n_rows)
+    rows = rows if len(rows) else np.arange(n_rows)
+    for _ in range(_RESAMPLES):
+        yield np.repeat(
+            rows, np.bincount(rng.integers(n_units, size=n_units), None, n_units)[units[rows]]
+        )
