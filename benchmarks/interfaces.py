@@ -40,7 +40,8 @@ from benchmarks.common import (
 from kelm_models.features.split_data import SplitData
 from kelm_models.io.dataset import Dataset
 from kelm_models.options import DataOptions
-from kelm_models.report.page import report
+from kelm_models.report.effects import Effects
+from kelm_models.report.page import Report
 from kelm_models.runs.model_file import model_bytes
 from optuna_swarm import SAMPLERS, BatchedSQLiteStorage, compare
 
@@ -242,15 +243,17 @@ def runs(data):
 
     def reporting(n_rows):
         out, metrics, problem, _ = tuned(n_rows)
-        results = km.load_model(out).stored.results(problem.dataset.values, problem.test_origins)
+        model = km.load_model(out).stored
+        effects = Effects(problem, model.responses, 0)
+        results = model.results(problem.dataset.values, problem.test_origins)
         study = optuna.load_study(study_name=None, storage=f"sqlite:///{out}/study.db")
 
         def peer():
-            plots = [draw(results, y="prediction") for draw in (px.scatter, px.scatter, px.line)]
+            plots = [draw(results, y="prediction") for draw in [px.scatter, px.line] * 5 + [px.bar]]
             plots.append(optuna.visualization.plot_optimization_history(study))
             return "".join(p.to_html(include_plotlyjs=p is plots[0]) for p in plots).encode()
 
-        return partial(report, problem, metrics, results, study, "kelm"), peer
+        return lambda: Report(problem, metrics, "en").to_bytes(results, effects, study, "kelm"), peer
 
     def resuming(n_trials):
         def resume(storage, sampler):
@@ -282,7 +285,7 @@ def runs(data):
         [
             ("Saving a model", "skops, KernelRidge", 400, saving),
             ("Loading a model", "skops, KernelRidge", 400, loading),
-            ("Report", "Plotly Express, four figures", 400, reporting),
+            ("Report", "Plotly Express, twelve figures", 400, reporting),
             ("Resuming, and one trial", "SQLite and TPE", 200, resuming),
             ("compare, with its report", "a loop over SQLite studies", 8, comparing),
         ]

@@ -28,7 +28,7 @@ SCHEMA = {
     "interval": ("predictors.intervals.ConformalInterval", "errors"),
     "row_interval": (
         "predictors.intervals.RowInterval",
-        "trend scaling forest ratios sizes deviation",
+        "trend scaling forest powers ratios sizes deviation",
     ),
     "error_trend": ("predictors.intervals.ErrorTrend", "span origin power_law"),
     "forest": ("predictors.intervals.Forest", "roots features thresholds children values depth"),

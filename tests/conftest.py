@@ -39,8 +39,8 @@ def open_offline(browser):
     """Opens a file with the network off. The test fails if the page errs or asks for anything."""
     troubles = []
 
-    def open_page(path):
-        page = browser.new_page(offline=True, viewport={"width": 1200, "height": 900})
+    def open_page(path, width=1200):
+        page = browser.new_page(offline=True, viewport={"width": width, "height": 900})
         page.on("pageerror", troubles.append)
         page.on("dialog", lambda dialog: (troubles.append(dialog.message), dialog.dismiss()))
         page.on("request", lambda r: r.url.startswith("http") and troubles.append(r.url))

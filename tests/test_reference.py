@@ -25,7 +25,9 @@ def entries(docstring, heading):
 @pytest.mark.parametrize("name", PUBLIC)
 def test_a_public_name_has_its_parameters_and_an_example(name):
     value = PUBLIC[name]
-    docstring, parameters = inspect.getdoc(value), inspect.signature(value).parameters
+    docstring, parameters = inspect.getdoc(value), {}
+    if not (inspect.isclass(value) and issubclass(value, Warning)):
+        parameters = inspect.signature(value).parameters
     assert not any(p.kind == p.VAR_KEYWORD for p in parameters.values())
     assert set(parameters) <= entries(docstring, "Args") | entries(docstring, "Attributes")
     assert entries(docstring, "Args") <= set(parameters)

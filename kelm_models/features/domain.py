@@ -85,6 +85,7 @@ class Domain:
 
     def __post_init__(self) -> None:
         self._seen = [None if words is None else {"", *words} for words in self.categories]
+        self._fences = (*self.span, *self.margins)
         self._gap_costs = self.shares * (self.gap_rates < _USUAL_GAPS)
 
     @classmethod
@@ -127,14 +128,14 @@ class Domain:
         return replace(self, span=span, categories=categories, neighbourhood=near)
 
     def check(self, inputs: Inputs, features: Matrix) -> Findings:
-        numbers, (low, high), (below, above) = inputs.numbers, self.span, self.margins
+        numbers, (low, high, below, above) = inputs.numbers, self._fences
         # In margins, so that a value is far from 1 on. It is NaN for a gap, which fmax passes over.
         excess = np.fmax((low - numbers) / below, (numbers - high) / above)
         farthest = np.fmax.reduce(excess, axis=1, initial=0)
-        doubts, is_suspect = np.minimum(farthest / 2, 1) ** 2, farthest > 1
+        doubts, is_suspect = np.square(np.minimum(farthest / 2, 1)), farthest > 1
         is_gap, is_empty = _gaps(inputs), np.zeros(len(numbers), dtype=bool)
         lacks_inputs = is_empty
-        if is_gap.any():
+        if np.count_nonzero(is_gap):
             lost, is_empty[:] = is_gap @ self._gap_costs, is_gap.all(axis=1)
             # In a table that is full of gaps, a row that is mostly gaps is an ordinary one.
             is_mostly_gaps = is_gap.mean(axis=1) > 0.5 + self.gap_rates.mean()
@@ -148,13 +149,13 @@ class Domain:
                 doubts += is_unseen * max(share, 0.1)
                 is_suspect |= is_unseen
         reasons, distances = np.full(len(numbers), "", dtype=object), np.zeros(len(numbers))
-        for row in np.flatnonzero(is_suspect).tolist():
+        for row in is_suspect.nonzero()[0].tolist():
             found = [*self._strange_values(inputs, row, excess[row])]
             found += [self._missing(is_gap[row])] if lacks_inputs[row] else []
             reasons[row] = "; ".join(found[:_MOST_REASONS])
         if near := self.neighbourhood:
             distances = near.distances(features)
-            if distances.max(initial=0) > 0.75 * near.limit:
+            if np.count_nonzero(distances > 0.75 * near.limit):
                 doubts += np.clip(distances / near.limit - 0.75, 0, 1) ** 2
                 rows = np.flatnonzero((distances > near.limit) & ~is_suspect)
                 reasons[rows] = [*map(self._combination, near.contributions(features[rows]))]
@@ -206,7 +207,7 @@ def inputs_of(steps: Preprocessor, values: Values, rows: Rows) -> Inputs:
 
 def warn_outside(reasons: Labels) -> None:
     """Warn of the rows that have a reason, if any do."""
-    if (rows := np.flatnonzero(reasons != "")).size:
+    if (rows := (reasons != "").nonzero()[0]).size:
         warnings.warn(
             f"{len(rows):,} of {len(reasons):,} row(s) lie outside the training data, so their "
             f"predictions are unreliable. The first is at position {rows[0]}: {reasons[rows[0]]}.",

@@ -15,11 +15,10 @@ from kelm_models.checks import is_number, require
 from kelm_models.predictors.layers import Layer, Scaling
 from kelm_models.predictors.limits import Clamp
 
+USUAL_COVERAGE = 0.9
 # With this many held-out errors, their skew is half believed.
 _ERRORS_FOR_SKEW = 150
-# A forest of a few noisy errors in each leaf exaggerates, so its factor is taken to this power.
-_FOREST_POWER = 0.8
-_BLOCK_ROWS = 1024
+_BLOCK_ROWS = 256
 
 
 @dataclass
@@ -48,12 +47,14 @@ class Forest:
         """Each row's leaf in each tree."""
         found = np.empty((len(rows), len(self.roots)), dtype=np.intp)
         for start in range(0, len(rows), _BLOCK_ROWS):
-            block, nodes = rows[start : start + _BLOCK_ROWS], self.roots
-            cells, offsets = block.ravel(), np.arange(0, block.size, block.shape[1])[:, None]
+            block = rows[start : start + _BLOCK_ROWS]
+            # Flat arrays of one shape are the quickest to work on, above all for a single row.
+            offsets = np.arange(0, block.size, block.shape[1]).repeat(len(self.roots))
+            cells, nodes = block.ravel(), self.roots[None].repeat(len(block), axis=0).ravel()
             for _ in range(self.depth):
-                goes_right = cells[offsets + self.features[nodes]] > self.thresholds[nodes]
-                nodes = self.children[2 * nodes + goes_right]
-            found[start : start + _BLOCK_ROWS] = nodes
+                values = cells[self.features[nodes] + offsets]
+                nodes = self.children[nodes + nodes + (values > self.thresholds[nodes])]
+            found[start : start + _BLOCK_ROWS] = nodes.reshape(len(block), -1)
         return found
 
 
@@ -83,6 +84,8 @@ class RowInterval:
 
     Attributes:
         scaling: Standardises the forest's inputs, which are the terms and any dense features.
+        powers: For each target, the power of the forest's factor. It is low if the forest has
+            learned only chance.
         ratios: Each target's held-out errors over their scales, in rising order.
         sizes: The absolute values of those, in rising order.
         deviation: Each target's standard deviation, which is the error of knowing nothing.
@@ -91,9 +94,13 @@ class RowInterval:
     trend: ErrorTrend
     scaling: Scaling
     forest: Forest
+    powers: Array
     ratios: Array
     sizes: Array
     deviation: Array
+
+    def __post_init__(self) -> None:
+        self._usual = self._factors(USUAL_COVERAGE)
 
     def margins(
         self, coverage: float, rows: Matrix, outputs: Array, distances: Array, doubts: Array
@@ -101,13 +108,25 @@ class RowInterval:
         """``doubts`` is the share of the target's variance that a row's faults leave unknown."""
         terms = error_terms(outputs, distances)
         leaves = self.forest.leaves(self.scaling(forest_inputs(terms, rows)))
-        scales = error_scales(self.trend(terms), self.forest.values[leaves].mean(axis=1))
+        scales = (
+            self.trend(terms)
+            * (self.forest.values[leaves].sum(axis=1) / leaves.shape[1]) ** self.powers
+        )
+        below, above, unknown = (
+            self._usual if coverage == USUAL_COVERAGE else self._factors(coverage)
+        )
+        if not np.count_nonzero(doubts):
+            return scales * below, scales * above
+        unknown = np.sqrt(doubts)[:, None] * unknown
+        return np.hypot(scales * below, unknown), np.hypot(scales * above, unknown)
+
+    def _factors(self, coverage: float) -> tuple[Array, Array, Array]:
+        """The margins below and above in scales, and the margin of knowing nothing."""
         skew = len(self.ratios) / (len(self.ratios) + _ERRORS_FOR_SKEW)
         even, tail = (1 - skew) * _quantile(self.sizes, coverage), (1 - coverage) / 2
         below = np.maximum(even - skew * _quantile(self.ratios, tail), 0)
         above = np.maximum(even + skew * _quantile(self.ratios, 1 - tail), 0)
-        unknown = np.sqrt(doubts)[:, None] * (ndtri(1 - tail) * self.deviation)
-        return np.hypot(scales * below, unknown), np.hypot(scales * above, unknown)
+        return below, above, ndtri(1 - tail) * self.deviation
 
 
 Interval: TypeAlias = RowInterval | ConformalInterval
@@ -123,10 +142,6 @@ def error_terms(outputs: Array, distances: Array) -> Array:
 
 def forest_inputs(terms: Array, rows: Matrix) -> Array:
     return terms if sparse.issparse(rows) else np.concatenate([terms, rows], axis=1)
-
-
-def error_scales(trend: Array, factors: Array) -> Array:
-    return trend * factors**_FOREST_POWER
 
 
 def _quantile(rising: Array, share: float) -> Array:

@@ -19,12 +19,11 @@ from kelm_models.io.reading import Source, read_table
 from kelm_models.io.table import Table, as_text, first_few, is_blank, plain
 from kelm_models.options import FileOptions, PredictOptions
 from kelm_models.predictors.calibration import Calibration
-from kelm_models.predictors.intervals import Interval
+from kelm_models.predictors.intervals import USUAL_COVERAGE, Interval
 from kelm_models.predictors.layers import Predictor
 from kelm_models.predictors.limits import Clamp
 from kelm_models.predictors.tasks import Task
 
-COVERAGE = 0.9
 _AS_USUAL = PredictOptions()
 
 
@@ -170,7 +169,7 @@ class TableModel:
             raise ValueError("--threshold is for classes, and this model predicts numbers.")
         columns = {"prediction": outputs}
         if self.uncertainty and not isinstance(self.uncertainty, Calibration):
-            coverage = asked.coverage or COVERAGE
+            coverage = asked.coverage or USUAL_COVERAGE
             below, above = self.uncertainty.margins(
                 coverage, features, outputs, findings.distances, findings.doubts
             )

@@ -12,17 +12,17 @@ from kelm_models.predictors.intervals import (
     ErrorTrend,
     Forest,
     RowInterval,
-    error_scales,
     error_terms,
     forest_inputs,
 )
 from kelm_models.predictors.layers import Layer, Scaling
 from kelm_models.predictors.limits import Clamp
 
-_N_TREES, _DEPTH, _LEAF_ROWS = 40, 8, 6
+_N_TREES, _DEPTH, _LEAF_ROWS = 40, 8, 4
 _MOST_TRIED_FEATURES = 30
 # The trend is pulled towards a constant as strongly as this many rows would pull it.
-_PRIOR_ROWS = 30
+_PRIOR_ROWS = 15
+_POWERS, _USUAL_POWER, _POWER_DEVIATION = np.linspace(0, 2, 41), 0.8, 0.3
 
 
 def learn_interval(held_out: Sample, outputs: Array, distances: Array, units: Rows) -> RowInterval:
@@ -40,9 +40,10 @@ def learn_interval(held_out: Sample, outputs: Array, distances: Array, units: Ro
     is_unseen[~is_unseen.any(axis=1)] = True
     shares = is_unseen / is_unseen.sum(axis=1, keepdims=True)
     factors = np.einsum("rt,rtk->rk", shares, forest.values[forest.leaves(inputs)])
-    ratios = errors / error_scales(usual, factors)
+    powers = np.array([*map(_learn_power, factors.T, (sizes / usual).T)])
+    ratios = errors / (usual * factors**powers)
     rising = np.sort(ratios, axis=0), np.sort(np.abs(ratios), axis=0)
-    return RowInterval(trend, scaling, forest, *rising, deviation)
+    return RowInterval(trend, scaling, forest, powers, *rising, deviation)
 
 
 def _learn_trend(terms: Array, sizes: Array, deviation: Array) -> ErrorTrend:
@@ -61,6 +62,14 @@ def _learn_trend(terms: Array, sizes: Array, deviation: Array) -> ErrorTrend:
         weights[[target, -1], target] = powers
         bias[target] = np.log(own.mean()) + fitted.intercept_ - scaling.offset @ powers
     return trend
+
+
+def _learn_power(factors: Array, sizes: Array) -> float:
+    """The power under which the factors make the sizes most likely, if those are exponential."""
+    scales = factors ** _POWERS[:, None]
+    losses = np.log((sizes / scales).mean(axis=1)) + np.log(scales).mean(axis=1)
+    prior = (_POWERS - _USUAL_POWER) ** 2 / (2 * _POWER_DEVIATION**2)
+    return float(_POWERS[np.argmin(len(sizes) * losses + prior)])
 
 
 def _learn_forest(inputs: Array, n_terms: int, factors: Array, units: Rows) -> tuple[Forest, Mask]:

@@ -58,7 +58,7 @@ def test_predict_matches_columns_by_name_and_keeps_text_as_text(kelm, table):
     new.assign(备注=["=1+1", "007", "-2"], prediction=1).to_csv("new.csv", index=False, sep=";")
     kelm("predict run new.csv --out out/p.csv")
     written = pd.read_csv("out/p.csv", dtype={"备注": str})
-    added = ["prediction", "lower_90", "upper_90"]
+    added = ["prediction", "lower_90", "upper_90", "warning"]
     assert list(written) == ["GAP", "angle", "load", "备注", "prediction (input)", *added]
     assert list(written["备注"]) == ["'=1+1", "007", "-2"]
     assert_allclose(written["prediction"], load_model("run").predict(table.head(3)))

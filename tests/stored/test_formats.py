@@ -7,13 +7,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import optuna
 import pandas as pd
 import pytest
 import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
 
-from kelm_models import compare_table, load_model, tune_table
+from kelm_models import OutsideDataWarning, compare_table, load_model, tune_table
 from kelm_models.records import SCHEMA
 from kelm_models.runs.model_file import model_bytes
 from optuna_swarm import BatchedSQLiteStorage, DBOSampler
@@ -41,7 +42,19 @@ def test_a_model_predicts_what_it_did(path, tmp_path):
     saved_again = tmp_path / "model.skops"
     saved_again.write_bytes(model_bytes(load_model(path).stored))
     for found in (load_model(file).predict_frame(answers) for file in (path, saved_again)):
+        reasons = found.pop("warning")
+        assert reasons.tolist() == expected.get("warning", reasons).fillna("").tolist()
         pd.testing.assert_frame_equal(found, expected[found.columns], check_dtype=False, rtol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["auto_skewed", "cbr_numbers", "elm_numbers", "svm_classes"])
+def test_an_earlier_model_gains_warnings(name):
+    model = load_model(HERE / f"format_2/models/{name}.skops")
+    rows = pd.read_csv(HERE / f"format_2/models/{name}.csv")[model.features]
+    column = rows.select_dtypes("float").columns[0]
+    rows.loc[0, column] = rows[column].max() + 20 * np.ptp(rows[column].dropna())
+    with pytest.warns(OutsideDataWarning, match=f"^1 of .* {column} is .* training range"):
+        model.predict(rows)
 
 
 def test_the_stored_models_have_every_kind_of_record():
@@ -54,9 +67,8 @@ def test_skops_finds_only_plain_data_in_a_model_file():
     old = HERE / "format_2/run/model.skops"
     new = model_bytes(load_model(old).stored)
     assert skops.io.get_untrusted_types(data=new) == []
-    for ours, theirs in zip(
-        skops.io.loads(new)["arrays"], skops.io.load(old)["arrays"], strict=True
-    ):
+    known = skops.io.load(old)["arrays"]
+    for ours, theirs in zip(skops.io.loads(new)["arrays"][: len(known)], known, strict=True):
         assert_array_equal(ours, theirs)
 
 
@@ -84,6 +96,7 @@ def test_predicting_loads_no_heavy_library(tmp_path):
         ("format_1/constant", {"model": "hkelm"}),
         ("format_1/constant", {"model": "hkelm", "role": ["no=number", "rig=number"]}),
         ("format_2", {}),
+        ("format_3", {"model": "kelm"}),
     ],
 )
 def test_a_run_resumes(stored, folder, flags):
