@@ -42,7 +42,8 @@ def bounded(predictor: Predictor, rows: Matrix, targets: Array | None) -> Predic
 def physical_limits(targets: Array, is_series: bool, given: tuple[float, float] | None) -> Clamp:
     """The ``given`` range of the targets, or else a floor under those that are never negative.
 
-    A series may be positive only for a season, so it gets the floor only if it rests on it.
+    A series may be positive only for a season, so it gets the floor only if it rests on it. If
+    it rests a hair below zero, as a solar inverter does at night, the floor is its lowest value.
     """
     low, high = np.full((2, targets.shape[1]), [[-np.inf], [np.inf]])
     if given is not None:
@@ -53,6 +54,7 @@ def physical_limits(targets: Array, is_series: bool, given: tuple[float, float] 
                 f"run from {targets.min():g} to {targets.max():g}."
             )
         return Clamp(low, high)
-    rests = np.mean(targets <= _NEXT_TO_NOTHING * np.quantile(targets, 0.95, axis=0), axis=0)
-    low[(targets.min(axis=0) >= 0) & ((rests >= _RESTING_SHARE) | (not is_series))] = 0
-    return Clamp(low, high)
+    least, tiny = targets.min(axis=0), _NEXT_TO_NOTHING * np.quantile(targets, 0.95, axis=0)
+    rests = (np.mean(targets <= tiny, axis=0) >= _RESTING_SHARE) & (least >= -tiny)
+    has_floor = rests if is_series else least >= 0
+    return Clamp(np.where(has_floor, np.minimum(least, 0), low), high)

@@ -153,7 +153,7 @@ class TableModel:
         is_glitch = is_jump & (np.abs(held - before) < np.abs(levels - before))
         return np.where(is_glitch, held, levels)
 
-    def _limited(self, outputs: Array, levels: Array | None) -> Array:
+    def _limited(self, outputs: Array, levels: Array | None = None) -> Array:
         outputs = outputs if levels is None else outputs + levels[:, None]
         return self.limits(outputs) if self.limits else outputs
 
@@ -167,17 +167,21 @@ class TableModel:
     ) -> dict[str, Array]:
         if asked.threshold:
             raise ValueError("--threshold is for classes, and this model predicts numbers.")
-        columns = {"prediction": outputs}
+        predicted = self._limited(outputs, levels)
+        columns = {"prediction": predicted}
         if self.uncertainty and not isinstance(self.uncertainty, Calibration):
             coverage = asked.coverage or USUAL_COVERAGE
             below, above = self.uncertainty.margins(
                 coverage, features, outputs, findings.distances, findings.doubts
             )
             percent = f"{100 * coverage:g}"
-            columns |= {f"lower_{percent}": outputs - below, f"upper_{percent}": outputs + above}
+            columns |= {
+                f"lower_{percent}": predicted - below,
+                f"upper_{percent}": predicted + above,
+            }
         elif asked.coverage:
             raise ValueError("This model has no intervals. Tune it again to get them.")
-        return {name: self._limited(own, levels)[:, 0] for name, own in columns.items()}
+        return {name: self._limited(own)[:, 0] for name, own in columns.items()}
 
     def _classes(self, outputs: Array, asked: PredictOptions) -> dict[str, Labels]:
         if asked.coverage:

@@ -351,7 +351,8 @@ class TunedRegressor(Regressor, Tuned):
         below, above = self.uncertainty_.margins(
             coverage, rows, outputs, findings.distances, findings.doubts
         )
-        lower, upper = self.limits_(outputs - below), self.limits_(outputs + above)
+        predicted = self.limits_(outputs)
+        lower, upper = self.limits_(predicted - below), self.limits_(predicted + above)
         return self.task_.decode(lower), self.task_.decode(upper)
 
     def _learn_limits(self, objective: Objective) -> None:

@@ -147,6 +147,7 @@ def test_retained_cases_are_inside_the_data():
         (-0.1, {}, (-np.inf, np.inf)),
         (0, {"cv": TimeSeriesSplit(3)}, (0, np.inf)),
         (0.1, {"cv": TimeSeriesSplit(3)}, (-np.inf, np.inf)),
+        (-0.001, {"cv": TimeSeriesSplit(3)}, (-0.001, np.inf)),
         (0, {"target_range": (None, None)}, (-np.inf, np.inf)),
         (0, {"target_range": (0, 0.4)}, (0, 0.4)),
     ],
@@ -158,6 +159,13 @@ def test_physical_limits(lowest, options, limits):
     for limit, end in zip(limits, (values.min(), values.max()), strict=True):
         assert end == limit if np.isfinite(limit) else abs(end) > 0.01
     assert (values.min() < 0) == (limits[0] < 0)
+
+
+def test_a_prediction_that_is_held_at_a_limit_keeps_its_interval():
+    X, noise = uniform(100)
+    model = tuned(X, 10 * X[:, 0] + 0.1 * noise, LinearRegression(), target_range=(0, 10))
+    lower, upper = model.predict_interval([[9, 0.5, 0.5], [-9, 0.5, 0.5]])
+    assert (upper - lower > 4).all()
 
 
 def test_a_wrong_range_is_refused():

@@ -33,12 +33,13 @@ def trials(path):
     return [(trial.params, trial.value) for trial in study.trials]
 
 
+@pytest.mark.filterwarnings("ignore::kelm_models.OutsideDataWarning")
 @pytest.mark.parametrize("path", MODELS, ids=lambda path: str(path.relative_to(HERE)))
 def test_a_model_predicts_what_it_did(path, tmp_path):
     answers = (
         path.with_name("test_predictions.csv") if path.stem == "model" else path.with_suffix(".csv")
     )
-    expected = pd.read_csv(answers, dtype={"origin": str, "target_time": str})
+    expected = pd.read_csv(answers, dtype=dict.fromkeys(["origin", "target_time", "warning"], str))
     saved_again = tmp_path / "model.skops"
     saved_again.write_bytes(model_bytes(load_model(path).stored))
     for found in (load_model(file).predict_frame(answers) for file in (path, saved_again)):
