@@ -213,4 +213,5 @@ class Outcomes:
                 "rows": int(actual[place]),
             }
             for place in self.class_order()
+            if actual[place] or predicted[place]
         }

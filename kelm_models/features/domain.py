@@ -7,7 +7,7 @@ import traceback
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import takewhile
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +24,8 @@ NO_INPUTS = "all inputs are missing"
 _TAIL_ROWS = 5
 # A column with fewer gaps than this share has not shown what a gap does to the errors.
 _USUAL_GAPS = 0.02
+# An interval starts to widen at this share of the distance that brings a warning.
+_DOUBTFUL_DISTANCE = 0.75
 _MOST_REASONS = 3
 
 
@@ -132,34 +134,37 @@ class Domain:
         # In margins, so that a value is far from 1 on. It is NaN for a gap, which fmax passes over.
         excess = np.fmax((low - numbers) / below, (numbers - high) / above)
         farthest = np.fmax.reduce(excess, axis=1, initial=0)
-        doubts, is_suspect = np.square(np.minimum(farthest / 2, 1)), farthest > 1
-        is_gap, is_empty = _gaps(inputs), np.zeros(len(numbers), dtype=bool)
-        lacks_inputs = is_empty
-        if np.count_nonzero(is_gap):
+        doubts, is_strange = np.square(np.minimum(farthest / 2, 1)), farthest > 1
+        for share, is_unseen in self._unseen_categories(inputs):
+            doubts += is_unseen * max(share, 0.1)
+            is_strange |= is_unseen
+        reasons, is_empty = np.full(len(numbers), "", dtype=object), np.zeros(len(numbers), bool)
+        for row in is_strange.nonzero()[0].tolist():
+            found = self._strange_values(inputs, row, excess[row])
+            reasons[row] = "; ".join(islice(found, _MOST_REASONS))
+
+        if np.count_nonzero(is_gap := _gaps(inputs)):
             lost, is_empty[:] = is_gap @ self._gap_costs, is_gap.all(axis=1)
+            doubts += lost + is_empty
             # In a table that is full of gaps, a row that is mostly gaps is an ordinary one.
             is_mostly_gaps = is_gap.mean(axis=1) > 0.5 + self.gap_rates.mean()
-            lacks_inputs = is_empty | is_mostly_gaps | (lost > 0.5 + 1e-9)
-            doubts, is_suspect = doubts + lost, is_suspect | lacks_inputs
-        for share, seen, words in zip(
-            self.shares[numbers.shape[1] :], self._seen, inputs.words, strict=True
-        ):
+            for row in np.flatnonzero(is_empty | is_mostly_gaps | (lost > 0.5 + 1e-9)).tolist():
+                reasons[row] = "; ".join(filter(None, [reasons[row], self._missing(is_gap[row])]))
+
+        near = self.neighbourhood
+        distances = near.distances(features) if near else np.zeros(len(numbers))
+        if near and np.count_nonzero(distances > _DOUBTFUL_DISTANCE * near.limit):
+            doubts += np.clip(distances / near.limit - _DOUBTFUL_DISTANCE, 0, 1) ** 2
+            rows = np.flatnonzero((distances > near.limit) & (reasons == ""))
+            reasons[rows] = [*map(self._combination, near.contributions(features[rows]))]
+        return Findings(reasons, np.minimum(doubts, 1), distances, is_empty)
+
+    def _unseen_categories(self, inputs: Inputs) -> Iterator[tuple[float, Mask]]:
+        """For each column that has any, its share and the rows that have one."""
+        shares = self.shares[inputs.numbers.shape[1] :]
+        for share, seen, words in zip(shares, self._seen, inputs.words, strict=True):
             if seen is not None and not seen.issuperset(words):
-                is_unseen = np.array([word not in seen for word in words])
-                doubts += is_unseen * max(share, 0.1)
-                is_suspect |= is_unseen
-        reasons, distances = np.full(len(numbers), "", dtype=object), np.zeros(len(numbers))
-        for row in is_suspect.nonzero()[0].tolist():
-            found = [*self._strange_values(inputs, row, excess[row])]
-            found += [self._missing(is_gap[row])] if lacks_inputs[row] else []
-            reasons[row] = "; ".join(found[:_MOST_REASONS])
-        if near := self.neighbourhood:
-            distances = near.distances(features)
-            if np.count_nonzero(distances > 0.75 * near.limit):
-                doubts += np.clip(distances / near.limit - 0.75, 0, 1) ** 2
-                rows = np.flatnonzero((distances > near.limit) & ~is_suspect)
-                reasons[rows] = [*map(self._combination, near.contributions(features[rows]))]
-        return Findings(reasons, np.minimum(doubts + is_empty, 1), distances, is_empty)
+                yield share, np.array([word not in seen for word in words])
 
     def _strange_values(self, inputs: Inputs, row: int, excess: Array) -> Iterator[str]:
         for place in np.flatnonzero(excess > 1).tolist():
@@ -188,7 +193,7 @@ class Domain:
             parts[self.sources[place]] = parts.get(self.sources[place], 0) + contributions[place]
         names = sorted(parts, key=parts.__getitem__, reverse=True)[:2]
         described = [*map(self._with_range, names)]
-        if len(names) == 1:
+        if len(names) == 1 or parts[names[1]] < 0.1 * parts[names[0]]:
             return f"{described[0]} has a value unlike the training rows'"
         return f"unseen combination of {described[0]} and {described[1]}"
 
@@ -238,4 +243,9 @@ def _span_and_margins(values: Array) -> tuple[Array, Array]:
     low, inner_low, inner_high, high = np.partition(values, places)[places]
     width = max(high - low, 1e-9 * abs(high), 1e-100)
     tails = 2 * np.array([inner_low - low, high - inner_high])
-    return np.array([low, high]), np.maximum(tails, REACH * width)
+    margins = np.maximum(tails, REACH * width)
+    # Below an amount there is little room: a wrong sign or a slipped point is not far in ranges.
+    if low >= 0 and high > low:
+        has_floor = low > 0.1 * width and inner_low < 1.5 * low
+        margins[0] = min(margins[0], low * 2 / 3 if has_floor else low + 0.05 * width)
+    return np.array([low, high]), margins

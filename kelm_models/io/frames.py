@@ -97,42 +97,10 @@ def read_parquet(source: str, content: Path | bytes, options: FileOptions) -> Ta
 
 def read_matlab(source: str, content: bytes, options: FileOptions) -> Table:
     """One matrix, or several that share a length, such as X and Y, side by side."""
-    from scipy.io import loadmat, whosmat
+    from scipy.io import loadmat
 
-    try:
-        listed = whosmat(io.BytesIO(content))
-    except NotImplementedError:
-        raise ValueError(
-            f"{source} is a MATLAB 7.3 file, which is not supported. Save it with save(..., '-v7')."
-        ) from None
-    except Exception as error:  # a damaged file can fail anywhere in SciPy's reader
-        raise ValueError(f"{source} cannot be read as a MATLAB file: {error}.") from None
-    shapes = {
-        name: shape
-        for name, shape, kind in listed
-        if len(shape) == 2 and max(shape) > 1 and min(shape) > 0
-        and re.fullmatch(r"double|single|logical|u?int\d+", kind)
-    }  # fmt: skip
-    if not shapes:
-        raise ValueError(
-            f"{source} holds no matrix of numbers. Save a table, struct or cell array with "
-            "writetable or writecell."
-        )
-    listing = ", ".join(f"{name} ({rows}x{columns})" for name, (rows, columns) in shapes.items())
-    chosen = [*shapes] if options.sheet is None else str(options.sheet).replace(",", " ").split()
-    lengths = set.intersection(*(set(shapes.get(name, ())) for name in chosen)) - {1}
-    n_wide = sum(min(shapes.get(name, (1,))) > 1 for name in chosen)
-    is_pair = len(chosen) == 2 and sum(bool(_NAMES_A_TARGET.match(name)) for name in chosen) == 1
-    if (
-        len(chosen) > 1 and (not lengths or (options.sheet is None and n_wide > 1 and not is_pair))
-    ) or not shapes.keys() >= set(chosen):
-        raise ValueError(
-            f"{source} holds {listing}. Name the matrices of one table, as in --sheet X,Y."
-        )
-    rows, columns = shapes[chosen[0]]
-    n_rows = max(lengths, default=1)
-    if len(chosen) == 1:  # MATLAB's toolboxes keep a sample in each column, as a flat matrix shows
-        n_rows = columns if 1 < rows < 10 <= columns / 5 or (rows == 1 and columns >= 50) else rows
+    shapes = _matrix_shapes(source, content)
+    chosen, n_rows = _chosen_matrices(source, shapes, options.sheet)
     check_size(source, n_rows, sum(shapes[name][0] * shapes[name][1] for name in chosen) // n_rows)
     stored = loadmat(io.BytesIO(content), variable_names=chosen)
     if any(np.iscomplexobj(stored[name]) for name in chosen):
@@ -153,12 +121,59 @@ def read_matlab(source: str, content: bytes, options: FileOptions) -> Table:
     numbered = [str(place + 1) for place in range(len(named))]
     names, aliases = (numbered, named) if len(chosen) == 1 else (named, numbered)
     frame = pd.DataFrame(np.hstack([*matrices.values()]).astype(float), columns=names)
-    turned = [name for name in chosen if shapes[name][0] != n_rows]
+    turned = ", ".join(name for name in chosen if shapes[name][0] != n_rows)
+    notes: list[str] = [Message("Took each column of {names} as a row.", names=turned)]
     return replace(
         read_frame(frame, source, options),
         aliases=[[alias] for alias in aliases],
         no_header="It is one matrix" if len(chosen) == 1 else "",
-        notes=[Message("Took each column of {names} as a row.", names=", ".join(turned))]
-        if turned
-        else [],
+        notes=notes if turned else [],
     )
+
+
+def _matrix_shapes(source: str, content: bytes) -> dict[str, tuple[int, int]]:
+    from scipy.io import whosmat
+
+    try:
+        listed = whosmat(io.BytesIO(content))
+    except NotImplementedError:
+        raise ValueError(
+            f"{source} is a MATLAB 7.3 file, which is not supported. Save it with save(..., '-v7')."
+        ) from None
+    except Exception as error:  # a damaged file can fail anywhere in SciPy's reader
+        raise ValueError(f"{source} cannot be read as a MATLAB file: {error}.") from None
+    shapes = {
+        name: shape
+        for name, shape, kind in listed
+        if len(shape) == 2 and max(shape) > 1 and min(shape) > 0
+        and re.fullmatch(r"double|single|logical|u?int\d+", kind)
+    }  # fmt: skip
+    if not shapes:
+        raise ValueError(
+            f"{source} holds no matrix of numbers. Save a table, struct or cell array with "
+            "writetable or writecell."
+        )
+    return shapes
+
+
+def _chosen_matrices(
+    source: str, shapes: dict[str, tuple[int, int]], sheet: str | None
+) -> tuple[list[str], int]:
+    """The names of the table's matrices, and its number of rows."""
+    chosen = [*shapes] if sheet is None else str(sheet).replace(",", " ").split()
+    listing = ", ".join(f"{name} ({rows}x{columns})" for name, (rows, columns) in shapes.items())
+    doubt = ValueError(
+        f"{source} holds {listing}. Name the matrices of one table, as in --sheet X,Y."
+    )
+    if not chosen or not shapes.keys() >= set(chosen):
+        raise doubt
+    if len(chosen) == 1:  # MATLAB's toolboxes keep a sample in each column, as a flat matrix shows
+        rows, columns = shapes[chosen[0]]
+        is_flat = 1 < rows < 10 <= columns / 5 or (rows == 1 and columns >= 50)
+        return chosen, columns if is_flat else rows
+    lengths = set.intersection(*(set(shapes[name]) for name in chosen)) - {1}
+    n_wide = sum(min(shapes[name]) > 1 for name in chosen)
+    is_pair = len(chosen) == 2 and sum(bool(_NAMES_A_TARGET.match(name)) for name in chosen) == 1
+    if not lengths or (sheet is None and n_wide > 1 and not is_pair):
+        raise doubt
+    return chosen, max(lengths)

@@ -35,7 +35,7 @@ UNSPACED_RUN = re.compile(f"[{UNSPACED}]+")
 _SAMPLE_CELLS = 400
 _FEWEST_WORDS = 3
 _MOST_SHORT_CATEGORIES = 20
-_WITH_UNIT = re.compile(r"([-+]?[\d.,]+) ?[^\d\s.,:/-][^\s]{0,7}")
+_WITH_UNIT = re.compile(r"([-+]?[\d.,]+) ?[^\d\s.,:/-]([^\d\s]|(?<=m)[23]){0,7}")
 # People type these in any letter case, so short as they are, their case means nothing.
 _ANSWERS = ({"m", "f"}, {"y", "n"}, {"t", "f"}, {"l", "r"})
 _SHORT_WORDS = {"no", "ok", "ng", "on", "up", "ja"}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime
 import io
+import math
 import re
 from collections.abc import Collection
 from typing import Any
@@ -80,23 +81,15 @@ def _as_workbook(names: list[str], columns: list[list[Any]], are_numbers: list[b
         formats = {kind: book.add_format({"num_format": f}) for kind, f in _TIME_FORMATS.items()}
         for place, (name, column) in enumerate(zip(names, columns, strict=True)):
             sheet.write_string(0, place, name)
+            if column and (kind := _time_kind(column[0])):
+                sheet.set_column(place, place, len(_TIME_FORMATS[kind]) + 1)
             for row, cell in enumerate(column, 1):
-                kind = (
-                    next((kind for kind in formats if isinstance(cell, kind)), None)
-                    if not isinstance(cell, str | float)
-                    else None
-                )
                 if isinstance(cell, bool):
                     sheet.write_boolean(row, place, cell)
-                elif isinstance(cell, int | float) and abs(cell) < (
-                    1e15 if isinstance(cell, int) else float("inf")
-                ):
+                elif _fits_a_number_cell(cell):
                     sheet.write_number(row, place, cell)
-                elif kind and getattr(cell, "tzinfo", None) is None:
+                elif kind := _time_kind(cell):
                     sheet.write_datetime(row, place, cell, formats[kind])
-                    sheet.set_column(
-                        place, place, len(_TIME_FORMATS[kind]) + 1
-                    ) if row == 1 else None
                 elif are_numbers[place] and _PLAIN_NUMBER.fullmatch(cell.strip()):
                     sheet.write_number(row, place, float(cell))
                 elif len(text := as_text(cell)) > _LONGEST_WORKBOOK_TEXT:
@@ -106,3 +99,19 @@ def _as_workbook(names: list[str], columns: list[list[Any]], are_numbers: list[b
                 elif text:
                     sheet.write_string(row, place, text)
     return content.getvalue()
+
+
+def _fits_a_number_cell(cell: Any) -> bool:
+    """A spreadsheet has no infinity, and would round a whole number of more than 15 digits."""
+    return (
+        math.isfinite(cell)
+        if isinstance(cell, float)
+        else isinstance(cell, int) and abs(cell) < 1e15
+    )
+
+
+def _time_kind(cell: Any) -> type | None:
+    """The key of a time's format. A time with a zone has none, since a spreadsheet has no zones."""
+    if isinstance(cell, str) or getattr(cell, "tzinfo", None):
+        return None
+    return next((kind for kind in _TIME_FORMATS if isinstance(cell, kind)), None)

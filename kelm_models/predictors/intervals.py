@@ -146,6 +146,13 @@ def forest_inputs(terms: Array, rows: Matrix) -> Array:
 
 def _quantile(rising: Array, share: float) -> Array:
     """The value that a new draw stays below with probability ``share``, as in conformal methods."""
-    place = min(max((len(rising) + 1) * share - 1, 0), len(rising) - 1)
+    last, place = len(rising) - 1, (len(rising) + 1) * share - 1
+    if place < 0:
+        return -_quantile(-rising[::-1], 1 - share) if place < -1e-9 else rising[0]
+    if place > last:  # past the largest error, the tail is taken to fall off exponentially
+        tail = rising[-max(2, len(rising) // 4) :]
+        return rising[-1] - (tail - tail[0]).sum(axis=0) / max(len(tail) - 1, 1) * math.log(
+            len(rising) - place
+        )
     low, high = rising[math.floor(place)], rising[math.ceil(place)]
     return low + place % 1 * (high - low)

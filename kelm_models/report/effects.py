@@ -13,6 +13,7 @@ from scipy import sparse
 
 from kelm_models.arrays import Array, Matrix, Rows
 from kelm_models.features.split_data import SplitData
+from kelm_models.report.summary import joint_shares
 
 _KNOWN_ROWS, _CURVE_ROWS, _PAIR_ROWS, _SURFACE_ROWS = 1000, 300, 60, 12
 _MOST_GROUPS, _MOST_CURVES, _MOST_PAIRED, _MOST_CATEGORIES = 500, 6, 5, 12
@@ -54,7 +55,7 @@ class Effects:
 
     Attributes:
         importance: Each column's share of 1, from the largest.
-        duplicates: The columns that were changed together, each of which gets their joint effect.
+        duplicates: The columns that were changed together, which split their joint share.
     """
 
     def __init__(
@@ -120,7 +121,7 @@ class Effects:
         base, effects = self._predict(rows), dict[str, float]()
         for band in bands:
             change = self._predict(self._swapped(rows, donors, band)) - base
-            effects |= dict.fromkeys(band, float(np.mean(change**2)) + 1e-300)
+            effects |= dict.fromkeys(band, float(np.mean(change**2)) / len(band) + 1e-300)
         total = sum(effects.values())
         return {name: effects[name] / total for name in sorted(effects, key=lambda n: -effects[n])}
 
@@ -180,7 +181,11 @@ class Effects:
         """The columns that matter, from the first, without duplicates and a forecast's own past."""
         leaders = {group[0] for group in self._groups} - {self._data.dataset.target.name}
         shares = {
-            n: s for n, s in self.importance.items() if n in leaders and self._role(n) in roles
+            name: share
+            for name, share in joint_shares(
+                self.importance, self.duplicates, names_all=False
+            ).items()
+            if name in leaders and self._role(name) in roles
         }
         least = _SMALLEST_SHOWN_SHARE * max(shares.values(), default=0)
         return [name for place, name in enumerate(shares) if place < 2 or shares[name] > least]

@@ -13,6 +13,7 @@ from kelm_models.arrays import Labels, Rows
 from kelm_models.features.split_data import SplitData
 from kelm_models.features.splits import copies
 from kelm_models.metrics import METRICS, Metric, Outcomes, metric_named
+from kelm_models.report.summary import FEW_OF_A_CLASS
 
 _RESAMPLES = 200
 _MOST_RESAMPLED_ROWS = 10_000
@@ -76,7 +77,10 @@ def _lead(
         theirs, ours = (metric.flipped(one.score(metric, rows)) for one in (baselines[rival], own))
         return theirs - ours
 
-    leads = np.array([lead(rows) for rows in _resamples(data)])
+    # Resampling a class's one or two rows shows nothing of how its rows vary.
+    counts = own.targets.sum(axis=0)
+    is_thin = metric.classifies and np.mean(counts[counts > 0] < FEW_OF_A_CLASS) >= 0.5
+    leads = np.array([] if is_thin else [lead(rows) for rows in _resamples(data)])
     leads = leads[np.isfinite(leads)]
     low, high = np.quantile(leads, [0.025, 0.975]).tolist() if len(leads) else (None, None)
     found = {"metric": metric.name, "baseline": rival, "value": lead(slice(None))}
@@ -91,9 +95,9 @@ def _resamples(data: SplitData) -> Iterator[Rows]:
     elif data.groups is not None:
         units = pd.factorize(data.groups[data.test])[0]
     else:
-        units = copies(data.X[data.test])
+        units = pd.factorize(copies(data.X)[data.test])[0]
     n_units = units.max() + 1
-    if n_units < 5:  # so few would make any lead look certain
+    if n_units < 8:  # so few would make any lead look certain
         return
     rows = np.flatnonzero(rng.random(n_units)[units] < _MOST_RESAMPLED_ROWS / n_rows)
     rows = rows if len(rows) else np.arange(n_rows)

@@ -101,7 +101,9 @@ class Figures:
             for key, (name, line) in lines.items()
             if key in results
         ]
-        return self._figure(title, x_title, self._target, traces)
+        drawn = self._figure(title, x_title, self._target, traces)
+        # A year such as 1959.5 must not get a thousands mark.
+        return drawn if isinstance(x[0], str) else drawn.update_xaxes(tickformat=".10~g")
 
     def confusion_matrix(self, outcomes: Outcomes) -> go.Figure:
         order = outcomes.class_order()
@@ -120,9 +122,11 @@ class Figures:
             showscale=False,
         )
         drawn = self._figure(Message("Confusion matrix"), _PREDICTED, _ACTUAL, [cells])
+        ticks = _named_ticks(labels) | {"showgrid": False}
+        crowded = {"tickangle": -90, "tickfont": {"size": max(5, min(12, 200 // len(labels)))}}
         return drawn.update_layout(
-            xaxis=_named_ticks(labels) | {"showgrid": False},
-            yaxis=_named_ticks(labels) | {"autorange": "reversed", "showgrid": False},
+            xaxis=ticks | (crowded if len(labels) > 6 else {}),
+            yaxis=ticks | {"autorange": "reversed"},
             height=min(1200, 340 + 25 * len(labels)),
         )
 

@@ -141,8 +141,14 @@ class Report:
             "Importance is how far the predictions move when a column takes another row's value. "
             "It shows what the model uses, which need not be a cause."
         )
-        self._paragraph(joined([method, *summary.duplicates_in_words(effects.duplicates)], " "))
-        self._page.figures(self._draw.importance(effects.importance))
+        if effects.duplicates:
+            copies = Message("Columns joined by = nearly copy each other, and count as one input.")
+            method = joined([method, copies], " ")
+        if len(shares := summary.joint_shares(effects.importance, effects.duplicates)) > 1:
+            self._paragraph(method)
+            self._page.figures(self._draw.importance(shares))
+        else:
+            self._paragraph(Message("The only input is {column}.", column=next(iter(shares))))
         if curves := effects.curves():
             self._paragraph(
                 Message(

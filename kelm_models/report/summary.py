@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from kelm_models.io.table import first_few, unit_of
+from kelm_models.io.table import unit_of
 from kelm_models.messages import Message, joined
 from kelm_models.metrics import METRICS
 from optuna_swarm.reporting.tables import shown
@@ -19,6 +19,7 @@ _BASELINES = {
     "persistence": Message("persistence"),
 }
 _FEW_TEST_ROWS = 30
+FEW_OF_A_CLASS = 5
 
 
 def _rounded(name: str, value: float | None) -> float | None:
@@ -44,9 +45,26 @@ def score_table(metrics: dict[str, Any]) -> tuple[list[str], list[list[Any]]]:
 def class_table(metrics: dict[str, Any]) -> tuple[list[str], list[list[Any]]]:
     names = [Message("Class"), Message("Precision"), Message("Recall"), Message("Test rows")]
     return [*names], [
-        [label, round(own["precision"], 3), round(own["recall"], 3), own["rows"]]
+        [
+            label,
+            round(own["precision"], 3),
+            round(own["recall"], 3) if own["rows"] else None,
+            own["rows"],
+        ]
         for label, own in metrics["per_class"].items()
     ]
+
+
+def joint_shares(
+    importance: Mapping[str, float], duplicates: list[list[str]], names_all: bool = True
+) -> dict[str, float]:
+    """The shares from the largest, with duplicates as one input, named by all or by the first."""
+    shares = dict(importance)
+    for group in duplicates:
+        listed = " = ".join(group if len(group) <= 3 else [group[0], "…", group[-1]])
+        total = sum(map(shares.pop, group))
+        shares[listed if names_all else group[0]] = total
+    return dict(sorted(shares.items(), key=lambda pair: -pair[1]))
 
 
 def findings(metrics: dict[str, Any]) -> Iterator[str]:
@@ -56,7 +74,7 @@ def findings(metrics: dict[str, Any]) -> Iterator[str]:
     else:
         yield _class_quality(metrics) if "per_class" in metrics else _number_quality(metrics)
         yield _standing(metrics)
-    if len(shares := metrics["importance"]) > 1:
+    if len(shares := joint_shares(metrics["importance"], metrics["duplicates"])) > 1:
         main = [f"{name} ({share:.0%})" for name, share in shares.items() if share >= 0.05][:3]
         yield (
             Message("What matters most: {columns}.", columns=joined(main))
@@ -129,7 +147,10 @@ def cautions(metrics: dict[str, Any]) -> Iterator[str]:
     if not metrics["test"]:
         return
     lead, n_rows = metrics["lead"], metrics["scored_rows"]
-    if lead["value"] < 0:
+    if lead["value"] < 0 and lead["high"] is not None and lead["high"] >= 0:
+        rival = _BASELINES[lead["baseline"]]
+        yield Message("The {rival} baseline does as well as the tuned model.", rival=rival)
+    elif lead["value"] < 0:
         yield Message(
             "The {rival} baseline beats the tuned model: its test {metric} is better.",
             rival=_BASELINES[lead["baseline"]],
@@ -137,18 +158,12 @@ def cautions(metrics: dict[str, Any]) -> Iterator[str]:
         )
     if (r2 := metrics["test"].get("r2")) is not None and r2 < 0.1:
         yield Message("The model explains little or none of the target's variation.")
-    if "per_class" in metrics and "class_weight" not in metrics["settings"]:
-        label, own = _hardest_class(metrics)
-        if own["recall"] < 0.7 and own["rows"] < 0.5 * n_rows / len(metrics["per_class"]):
-            yield Message(
-                "The rare class {label} is often missed. --class-weight balanced, or --threshold "
-                "when predicting, finds more of it, with more false alarms.",
-                label=label,
-            )
+    if "per_class" in metrics:
+        yield from _class_cautions(metrics)
     if n_rows < _FEW_TEST_ROWS:
         yield Message("With only {n} test row(s), all of these figures are rough.", n=n_rows)
     elif metrics.get("interval_coverage", 1) < 0.8:
-        yield Message("The intervals are too narrow: the test rows differ from the training rows.")
+        yield Message("The intervals hold too few of the test rows, so allow for larger errors.")
     if n_flagged := metrics["flagged_rows"]:
         yield Message(
             "{n:,} test row(s) lie outside the training data. The warning column of "
@@ -164,9 +179,33 @@ def cautions(metrics: dict[str, Any]) -> Iterator[str]:
         )
 
 
+def _class_cautions(metrics: dict[str, Any]) -> Iterator[str]:
+    tested = [own for own in metrics["per_class"].values() if own["rows"]]
+    label, own = _hardest_class(metrics)
+    if len(tested) > 2 and sum(one["recall"] > 0 for one in tested) < 2:
+        yield Message(
+            "The model finds at most one of the classes, so it has learned next to nothing."
+        )
+    is_rare = own["rows"] < 0.5 * metrics["scored_rows"] / len(tested)
+    if is_rare and own["recall"] < 0.7 and "class_weight" not in metrics["settings"]:
+        yield Message(
+            "The rare class {label} is often missed. --class-weight balanced, or --threshold "
+            "when predicting, finds more of it, with more false alarms.",
+            label=label,
+        )
+    if n_few := sum(one["rows"] < FEW_OF_A_CLASS for one in tested):
+        yield Message("{n} class(es) have so few test rows that their figures are rough.", n=n_few)
+
+
 def remarks(metrics: dict[str, Any]) -> Iterator[str]:
     n_train = metrics["rows"]["train"]
-    yield from limits_in_words(*metrics.get("target_range", (None, None)))
+    if "target_range" in metrics:
+        (low, high), (least, most) = metrics["target_range"], metrics["target_span"]
+        yield from limits_in_words(low, high)
+        if (low is not None and least < low) or (high is not None and most > high):
+            yield Message("Some of the table's own targets lie outside those limits.")
+        if low is None and least >= 0 and metrics["split_kind"] == "time":
+            yield Message("If the target cannot be negative, add --target-range 0: to say so.")
     if (n := metrics["search_rows"]) < n_train:
         yield Message("The search used {n:,} of the {total:,} training rows.", n=n, total=n_train)
     if metrics["approximate"]:
@@ -193,18 +232,6 @@ def limits_in_words(low: float | None, high: float | None) -> Iterator[str]:
             "high": "∞" if high is None else shown(high),
         }
         yield Message("Predictions and bounds are kept between {low} and {high}.", **ends)
-
-
-def duplicates_in_words(groups: list[list[str]]) -> Iterator[str]:
-    if groups:
-        listed = first_few(
-            [" = ".join(group[:4]) + " = ..." * (len(group) > 4) for group in groups], 4
-        )
-        yield Message(
-            "Columns that nearly copy each other were changed together, and each shows their joint "
-            "effect: {columns}.",
-            columns=listed,
-        )
 
 
 def validation_score(metrics: dict[str, Any]) -> str:

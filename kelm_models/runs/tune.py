@@ -131,7 +131,8 @@ def tune_table(
             model = table_model(split, best, tuning, split.train)
             effects = Effects(split, model.responses, tuning.seed)
             model = model.weighted(effects.importance)
-            metrics |= _training_metrics(split, model) | {"importance": effects.importance}
+            metrics |= _training_metrics(split, model)
+            metrics |= {"importance": effects.importance, "duplicates": effects.duplicates}
             contents, scored, results = {}, split, pd.DataFrame()
             if len(split.test):
                 results = model.results(dataset.values, split.test_origins)
@@ -193,7 +194,10 @@ def _training_metrics(data: SplitData, model: TableModel) -> dict[str, Any]:
     found = {"train": outcomes_of(data.y[cases[is_predicted]], results[is_predicted]).scores()}
     if data.dataset.classifies:
         return found
-    return found | {"target_span": extremes(data.y), "target_range": model.target_range}
+    return found | {
+        "target_span": extremes(data.dataset.values[model.target]),
+        "target_range": model.target_range,
+    }
 
 
 def _note_scoring(study: optuna.Study, trial: int) -> int:

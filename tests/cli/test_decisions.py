@@ -1,5 +1,6 @@
 """What ``kelm`` says beside a prediction: warnings, limits, importance, and rare classes."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -94,14 +95,17 @@ def test_a_forecast_follows_a_drift_but_no_glitch():
 @pytest.mark.parametrize("options", [{}, {"pca": 4}])
 def test_importance_has_the_true_order(options):
     frame, noise = inputs(500, ["strong", "middle", "wiggly", "idle"])
-    y = 10 * frame["strong"] + 8 * frame["middle"] + np.sin(9 * frame["wiggly"]) + 0.05 * noise
+    y = 10 * frame["strong"] + 6 * frame["middle"] + np.sin(9 * frame["wiggly"]) + 0.05 * noise
     frame = frame.assign(copy=2 * frame["strong"] + 0.001 * noise[::-1], y=y)
     found = tune_table(frame, target="y", out="run", model="kelm", trials=40, **options)
-    variances = {"strong": 100 / 12, "copy": 100 / 12, "middle": 64 / 12, "wiggly": 0.47, "idle": 0}
+    variances = {"strong": 50 / 12, "copy": 50 / 12, "middle": 36 / 12, "wiggly": 0.47, "idle": 0}
     shares = {name: variance / sum(variances.values()) for name, variance in variances.items()}
     assert list(found["importance"]) == list(shares)
     assert found["importance"] == pytest.approx(shares, abs=0.04)
     assert found["lead"]["low"] > 0
+    assert re.search(
+        r"most: strong = copy \([67]\d%\), middle", Path("run/report.html").read_text("utf-8")
+    )
 
 
 def test_effect_curves_and_the_pair_of_a_known_function():
@@ -164,6 +168,14 @@ def test_a_rare_class_is_reported_and_can_be_favoured(kelm, faults):
     assert "class_weight" in kelm(f"{QUICK} --class-weight balanced", fails=True)
     kelm(f"{QUICK}2 --class-weight balanced")
     assert metrics("run2")["per_class"]["Crack"]["recall"] > 0.75
+
+
+def test_one_test_row_of_a_class_proves_nothing(kelm):
+    frame, _ = inputs(200)
+    frame.assign(y=["rare"] * 6 + ["usual"] * 194).to_csv("data.csv", index=False)
+    output = kelm(f"{QUICK} --metric roc_auc --folds 3")
+    assert "too few to tell" in output
+    assert "1 class(es) have so few" in output
 
 
 def test_a_comparison_by_probabilities(faults):

@@ -458,3 +458,8 @@ def test_one_row_below_units():
     Path("t.csv").write_text("a,b\nkg,mm\n55.36,4.03\n")
     table = read_table("t.csv", needs=["a", "b"])
     assert (table.names, len(table), table.row(0)) == (["a", "b"], 1, ["55.36", "4.03"])
+
+
+def test_codes_that_start_with_a_year_are_no_numbers_with_units():
+    plots = [f"{1988 + n % 3}{'FP'[n % 2]}{n % 7}" for n in range(120)]
+    assert read(csv(rows(120).assign(plot=plots))).features[-1].role == "category"

@@ -46,6 +46,22 @@ def test_an_interval_follows_the_noise():
         assert covers(model, X[800:], y[800:], coverage).mean() == pytest.approx(coverage, abs=0.04)
 
 
+def test_a_coverage_beyond_the_held_out_errors_goes_on_widening():
+    X, noise = uniform(5030)
+    y = 5 + X[:, 0] + 0.1 * noise
+    model = tuned(X[:30], y[:30])
+    widths = [-np.subtract(*model.predict_interval(X[:1], c))[0] for c in (0.9, 0.97, 0.99, 0.999)]
+    assert (np.diff(widths) > 0).all()
+    assert covers(model, X[30:], y[30:], 0.999).mean() > 0.995
+
+
+def test_a_wrong_sign_and_a_slipped_point_are_flagged():
+    X, y = uniform(200)
+    X = np.column_stack([190 + 520 * X[:, 0], 90 * X[:, 1] ** 4])
+    reasons = tuned(X, y).outside_data([[29.6, 5], [296, -20], [170, 0]])
+    assert [reason[:5] for reason in reasons] == ["x0 is", "x1 is", ""]
+
+
 def test_the_highest_predictions_of_a_skewed_target_are_covered():
     X, noise = uniform(4500)
     y = np.exp(5 * X[:, 0] + X[:, 1] + 0.4 * noise)
