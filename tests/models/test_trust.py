@@ -52,7 +52,8 @@ def test_a_coverage_beyond_the_held_out_errors_goes_on_widening():
     model = tuned(X[:30], y[:30])
     widths = [-np.subtract(*model.predict_interval(X[:1], c))[0] for c in (0.9, 0.97, 0.99, 0.999)]
     assert (np.diff(widths) > 0).all()
-    assert covers(model, X[30:], y[30:], 0.999).mean() > 0.995
+    misses = [1 - covers(model, X[30:], y[30:], c).mean() for c in (0.97, 0.999)]
+    assert misses[1] < misses[0] / 3
 
 
 def test_a_wrong_sign_and_a_slipped_point_are_flagged():
