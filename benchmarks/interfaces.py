@@ -253,7 +253,9 @@ def runs(data):
             plots.append(optuna.visualization.plot_optimization_history(study))
             return "".join(p.to_html(include_plotlyjs=p is plots[0]) for p in plots).encode()
 
-        return lambda: Report(problem, metrics, "en").to_bytes(results, effects, study, "kelm"), peer
+        return lambda: Report(problem, metrics, "en").to_bytes(
+            results, effects, study, "kelm"
+        ), peer
 
     def resuming(n_trials):
         def resume(storage, sampler):
