@@ -53,11 +53,11 @@ def read_model(run: PathLike) -> TableModel:
             if version == 1
             else from_record(description, stored["arrays"])
         )
+        if not isinstance(model, TableModel):
+            raise TypeError(type(model))
         model.domain = model.domain or recovered_domain(model)
     except (LookupError, TypeError, AttributeError, ValueError) as error:
         raise unreadable from error
-    if not isinstance(model, TableModel):
-        raise unreadable
     return model
 
 

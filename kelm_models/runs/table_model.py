@@ -21,7 +21,7 @@ from kelm_models.options import FileOptions, PredictOptions
 from kelm_models.predictors.calibration import Calibration
 from kelm_models.predictors.intervals import USUAL_COVERAGE, Interval
 from kelm_models.predictors.layers import Predictor
-from kelm_models.predictors.limits import Clamp
+from kelm_models.predictors.limits import REACH, Clamp
 from kelm_models.predictors.tasks import Task
 
 _AS_USUAL = PredictOptions()
@@ -139,17 +139,15 @@ class TableModel:
 
         A series may drift anywhere, but a lone value far from the training range is a glitch.
         """
-        known = pd.Series(values[self.target])
+        levels = values[self.target][origins]
         if self.limits is None or self.target not in domain.names:  # formats 1 and 2 had no guard
-            return known.to_numpy()[origins]
+            return levels
         order = np.argsort(self.preprocessor.timeline.times(values), kind="stable")
-        before = known.iloc[order].ffill().shift().sort_index().to_numpy()[origins]
-        levels, (low, high) = (
-            known.to_numpy()[origins],
-            domain.span[:, domain.names.index(self.target)],
-        )
-        is_jump = np.abs(levels - before) > 0.5 * (high - low)
-        held = Clamp.around(np.array([low, high]))(levels)
+        known = pd.Series(values[self.target]).iloc[order]
+        before = known.ffill().shift().sort_index().to_numpy()[origins]
+        span = domain.span[:, domain.names.index(self.target)]
+        is_jump = np.abs(levels - before) > REACH * np.ptp(span)
+        held = Clamp.around(span)(levels)
         is_glitch = is_jump & (np.abs(held - before) < np.abs(levels - before))
         return np.where(is_glitch, held, levels)
 

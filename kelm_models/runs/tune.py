@@ -190,8 +190,8 @@ def _training_metrics(data: SplitData, model: TableModel) -> dict[str, Any]:
     """The scores on the training rows, or on a sample of many; and a target's span and limits."""
     cases = data.train[:: 1 + (len(data.train) - 1) // _MOST_SCORED_TRAINING_ROWS]
     results = model.results(data.dataset.values, data.origins[cases])
-    is_predicted = results["prediction"].notna().to_numpy()
-    found = {"train": outcomes_of(data.y[cases[is_predicted]], results[is_predicted]).scores()}
+    scored, results = with_predictions(replace(data, test=cases), results)
+    found = {"train": outcomes_of(data.y[scored.test], results).scores()}
     if data.dataset.classifies:
         return found
     return found | {

@@ -219,10 +219,12 @@ class Objective:
         actual, neighbourhood, distances = sample[rows], None, np.zeros(len(rows))
         if not sparse.issparse(sample.rows):
             # A held-out row is only as near to the data as it was to its own fold's training rows.
-            apart = self._units.copy()
+            apart = np.arange(self._units.max() + 1)
             for fold, (_, held_out) in enumerate(() if self.is_series else self.folds):
-                apart[np.isin(self._units, self._units[held_out])] = -1 - fold
-            neighbourhood, distances = Neighbourhood.fit(sample, apart, self.is_series, rows)
+                apart[self._units[held_out]] = -1 - fold
+            neighbourhood, distances = Neighbourhood.fit(
+                sample, apart[self._units], self.is_series, rows
+            )
         if self.task.classifies:
             n_distinct = row_labels(actual.rows).max() + 1
             calibration = Calibration.fit(outputs, actual.targets, actual.weights, n_distinct)

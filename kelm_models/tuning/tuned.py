@@ -25,6 +25,7 @@ from kelm_models.estimators.base import Classifier, Estimator, Regressor, parame
 from kelm_models.estimators.preprocessing import FixedScaler, TableEncoder, table_to_encode
 from kelm_models.features.domain import Domain, Findings, Inputs, inputs_of, warn_outside
 from kelm_models.features.splits import ForwardSplit
+from kelm_models.io.columns import Values
 from kelm_models.linalg.threads import reproducible_threads
 from kelm_models.options import SEARCH_ROWS, PathLike, as_range
 from kelm_models.predictors.intervals import check_coverage
@@ -139,7 +140,7 @@ class Tuned(Estimator):
         Returns:
             This estimator.
         """
-        rows, labels, times = self._features(X, y, groups)
+        rows, labels, times, values = self._features(X, y, groups)
         seed, class_weight = self._seed(), getattr(self, "class_weight", None)
         objective = make_objective(
             self.model,
@@ -173,7 +174,7 @@ class Tuned(Estimator):
         self.best_estimator_ = self._taking_input(best.estimator)
         self.predictor_ = best.predictor
         self.uncertainty_: Any = best.uncertainty
-        self._domain = self._domain_of(X, objective, best.neighbourhood)
+        self._domain = self._domain_of(values, objective, best.neighbourhood)
         self.is_approximate_ = getattr(model, "is_approximate_", False)
         self.feature_weights_ = self._by_column(getattr(model, "feature_weights_", None))
         return self
@@ -188,8 +189,8 @@ class Tuned(Estimator):
         Returns:
             The table that :meth:`CBRRegressor.explain` describes.
         """
-        cases = self._new_cases(X)
-        found = final_step(self.best_estimator_).explain(cases)
+        _, rows = self._inputs(X)
+        found = final_step(self.best_estimator_).explain(self._as_cases(rows))
         if self._encoder is None:
             return found
         names = self._encoder.get_feature_names_out()
@@ -206,10 +207,10 @@ class Tuned(Estimator):
         Returns:
             This estimator.
         """
-        cases = self._new_cases(X)
-        model = final_step(self.best_estimator_).retain(cases, y)
+        inputs, rows = self._inputs(X)
+        model = final_step(self.best_estimator_).retain(self._as_cases(rows), y)
         self.predictor_, self.task_ = model.predictor_, model.task_
-        self._domain = self._domain.including(*self._inputs(X))
+        self._domain = self._domain.including(inputs, rows)
         return self
 
     def outside_data(self, X: ArrayLike) -> Labels:
@@ -228,11 +229,10 @@ class Tuned(Estimator):
         """Only numbers have limits."""
 
     def _domain_of(
-        self, X: ArrayLike, objective: Objective, neighbourhood: Neighbourhood | None
+        self, values: Values, objective: Objective, neighbourhood: Neighbourhood | None
     ) -> Domain:
         usable = np.flatnonzero(objective.sample.weights)
         if self._encoder is not None:
-            values, _ = self._encoder.read(X)
             return Domain.of_table(self._encoder.preprocessor, values, usable, neighbourhood)
         if self._medians is None:  # sparse rows have no columns to speak of
             return Domain.of([], Inputs(np.zeros((1, 0))), None)
@@ -250,13 +250,13 @@ class Tuned(Estimator):
 
     def _features(
         self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None
-    ) -> tuple[Matrix, Labels, Array | None]:
-        """The features and targets, and the rows' times if the folds are to follow them."""
+    ) -> tuple[Matrix, Labels, Array | None, Values]:
+        """The features, the targets, any times that the folds follow, and any columns as read."""
         self._encoder: TableEncoder | None = None
         if (frame := table_to_encode(X)) is None:
             rows, labels = self._training_data(X, y)
             self._medians = None if sparse.issparse(rows) else np.median(rows, axis=0)
-            return rows, labels, None
+            return rows, labels, None, {}
         validate_data(self, X, y, skip_check_array=True)
         with reproducible_threads():
             self._encoder, times = TableEncoder.learn(
@@ -264,11 +264,13 @@ class Tuned(Estimator):
                 finds_time=isinstance(self.cv, Integral) and groups is None,
                 may_be_sparse=keeps_text_sparse(self.model),
             )
-            features = self._encoder.transform(frame)
+            values, every = self._encoder.read(frame)
+            features = self._encoder.preprocessor.features(values, every)
         regresses = not is_classifier(self)
         rows, labels = check_X_y(features, y, "csr", multi_output=regresses, y_numeric=regresses)
         # A row without a time counts as the earliest, so that it is trained on and never scored.
-        return rows, labels, None if times is None else np.nan_to_num(times, nan=-np.inf)
+        times = None if times is None else np.nan_to_num(times, nan=-np.inf)
+        return rows, labels, times, values
 
     def _inputs(self, X: ArrayLike) -> tuple[Inputs, Matrix]:
         """New rows as they were given, and as the model's features."""
@@ -284,9 +286,8 @@ class Tuned(Estimator):
         rows = validate_data(self, X, reset=False, dtype=np.float64, ensure_all_finite="allow-nan")
         return Inputs(rows), np.where(np.isnan(rows), self._medians, rows)
 
-    def _new_cases(self, X: ArrayLike) -> ArrayLike:
-        """New rows as the case-based model takes them, with column names if it has those."""
-        _, rows = self._inputs(X)
+    def _as_cases(self, rows: Matrix) -> ArrayLike:
+        """Features as the case-based model takes them, with column names if it has those."""
         names = getattr(final_step(self.best_estimator_), "feature_names_in_", None)
         return rows if names is None else pd.DataFrame(rows, columns=names)
 
