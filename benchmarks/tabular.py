@@ -1,0 +1,136 @@
+"""`auto` against CatBoost and ExtraTrees on real tables, each on one core.
+
+Every fit is kept in `build/tabular`, so a run resumes. Delete a model's folder to measure it again.
+"""
+
+import argparse
+import pickle
+import subprocess
+import sys
+import time
+import warnings
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+from scipy.stats import gmean
+from sklearn import ensemble
+from sklearn.metrics import log_loss, root_mean_squared_error
+from sklearn.model_selection import train_test_split
+from threadpoolctl import threadpool_limits
+
+from benchmarks.common import markdown_table
+from benchmarks.tables import DEVELOPMENT, REPORTED, as_numbers, read
+
+CACHE = Path("build/tabular")
+N_SPLITS = 3
+SMALL_ROWS = 300
+_IN_RELEASE = """
+import pickle, sys, time, optuna, kelm_models
+optuna.logging.set_verbosity(optuna.logging.ERROR)
+kind, options, X, y, new = pickle.load(sys.stdin.buffer)
+start = time.process_time()
+model = getattr(kelm_models, "Tuned" + kind)(n_jobs=1, **options).fit(X, y)
+outputs = getattr(model, "predict_proba", model.predict)(new)
+pickle.dump({"outputs": outputs, "seconds": time.process_time() - start}, sys.stdout.buffer)
+"""
+
+
+def split(name, task, seed, data):
+    X, y = read(name, data)
+    y = y.to_numpy(float) if task == "regression" else np.unique(y, return_inverse=True)[1]
+    strata = None if task == "regression" else y
+    return train_test_split(X, y, test_size=0.3, random_state=seed, stratify=strata)
+
+
+def outputs_of(model, new):
+    return {"outputs": getattr(model, "predict_proba", model.predict)(new)}
+
+
+def catboost(kind, X, y, new):
+    import catboost
+
+    words = list(X.select_dtypes(exclude="number"))
+    X, new = (part.fillna(dict.fromkeys(words, "")).astype(dict.fromkeys(words, str)) for part in (X, new))
+    options = {"thread_count": 1, "verbose": 0, "allow_writing_files": False}
+    return outputs_of(getattr(catboost, f"CatBoost{kind}")(**options).fit(X, y, words), new)
+
+
+def extra_trees(kind, X, y, new):
+    model = getattr(ensemble, f"ExtraTrees{kind}")(300, random_state=0)
+    return outputs_of(model.fit(as_numbers(X), y), as_numbers(new, X))
+
+
+def auto(kind, X, y, new, **options):
+    import kelm_models
+
+    warnings.simplefilter("ignore", kelm_models.OutsideDataWarning)
+    model = getattr(kelm_models, f"Tuned{kind}")(n_jobs=1, **options).fit(X, y)
+    return outputs_of(model, new) | {"validation": model.cv_scores_}
+
+
+def earlier_release(kind, X, y, new, checkout, **options):
+    job = pickle.dumps((kind, options, as_numbers(X), y, as_numbers(new, X)))
+    command = [sys.executable, "-c", _IN_RELEASE]
+    done = subprocess.run(command, input=job, cwd=checkout, capture_output=True)
+    return {"outputs": None, "seconds": np.nan} if done.returncode else pickle.loads(done.stdout)
+
+
+def measured(label, fit, name, task, seed, data):
+    X, new, y, actual = split(name, task, seed, data)
+    path = CACHE / label / f"{name.replace('/', '-')}-{seed}.pickle"
+    if not path.exists():
+        start = time.process_time()
+        with threadpool_limits(1):
+            found = fit("Regressor" if task == "regression" else "Classifier", X, y, new)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(pickle.dumps({"seconds": time.process_time() - start} | found))
+    found = pickle.loads(path.read_bytes())
+    row = {"model": label, "task": task, "table": name, "seconds": found["seconds"]}
+    row |= {"rows": len(X) + len(new), "columns": X.shape[1]}
+    if (outputs := found["outputs"]) is None:  # the model failed
+        return row
+    validation = found.get("validation", {})
+    if task == "regression":
+        error = root_mean_squared_error(actual, outputs)
+        return row | {"error": error, "validation": validation.get("rmse")}
+    error = log_loss(actual, outputs, labels=range(outputs.shape[1]))
+    accuracy = np.mean(outputs.argmax(axis=1) == actual)
+    return row | {"error": error, "accuracy": accuracy, "validation": validation.get("log_loss")}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tables", choices=["report", "develop"])
+    parser.add_argument("--data", type=Path, default=Path("../shared/data"))
+    parser.add_argument("--release", type=Path, help="a checkout of an earlier release")
+    parser.add_argument("--models", nargs="+")
+    parser.add_argument("--tasks", nargs="+", default=["regression", "classification"])
+    parser.add_argument("--jobs", type=int, default=1)
+    arguments = parser.parse_args()
+    models = {
+        "catboost": catboost,
+        "extra-trees": extra_trees,
+        "auto": auto,
+        "one-trial": partial(auto, n_trials=1),
+        "random-search": partial(auto, sampler="random"),
+    }
+    if arguments.release:
+        models["release"] = partial(earlier_release, checkout=arguments.release)
+        models["release-one-trial"] = partial(models["release"], n_trials=1)
+    lists = REPORTED if arguments.tables == "report" else DEVELOPMENT
+    jobs = (
+        delayed(measured)(label, models[label], name, task, seed, arguments.data)
+        for label in arguments.models or models
+        for task in arguments.tasks
+        for name in lists[task]
+        for seed in range(N_SPLITS)
+    )
+    runs = pd.DataFrame(Parallel(arguments.jobs, batch_size=1)(jobs))
+    print(runs.groupby(["model", "task"])["seconds"].sum())
+
+
+if __name__ == "__main__":
+    main()
