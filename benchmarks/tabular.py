@@ -11,6 +11,7 @@ import time
 import warnings
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -21,12 +22,15 @@ from sklearn.metrics import log_loss, root_mean_squared_error
 from sklearn.model_selection import train_test_split
 from threadpoolctl import threadpool_limits
 
+import kelm_models
 from benchmarks.common import markdown_table
 from benchmarks.tables import DEVELOPMENT, REPORTED, as_numbers, read
+from kelm_models.tuning.tuner import Tuner
 
 CACHE = Path("build/tabular")
 N_SPLITS = 3
 SMALL_ROWS = 300
+TREES = ["catboost", "extra-trees"]
 _IN_RELEASE = """
 import pickle, sys, time, optuna, kelm_models
 optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -53,7 +57,9 @@ def catboost(kind, X, y, new):
     import catboost
 
     words = list(X.select_dtypes(exclude="number"))
-    X, new = (part.fillna(dict.fromkeys(words, "")).astype(dict.fromkeys(words, str)) for part in (X, new))
+    X, new = (
+        part.fillna(dict.fromkeys(words, "")).astype(dict.fromkeys(words, str)) for part in (X, new)
+    )
     options = {"thread_count": 1, "verbose": 0, "allow_writing_files": False}
     return outputs_of(getattr(catboost, f"CatBoost{kind}")(**options).fit(X, y, words), new)
 
@@ -64,11 +70,14 @@ def extra_trees(kind, X, y, new):
 
 
 def auto(kind, X, y, new, **options):
-    import kelm_models
-
+    """The time includes the validation score, which `kelm tune` would show."""
     warnings.simplefilter("ignore", kelm_models.OutsideDataWarning)
-    model = getattr(kelm_models, f"Tuned{kind}")(n_jobs=1, **options).fit(X, y)
-    return outputs_of(model, new) | {"validation": model.cv_scores_}
+    model = getattr(kelm_models, f"Tuned{kind}")(n_jobs=1, **options)
+    with patch.object(Tuner, "tune", autospec=True, side_effect=Tuner.tune) as spy:
+        model.fit(X, y)
+    validation = spy.call_args.args[0].validate(model.study_)
+    scores = {"validation": validation, "best_value": model.study_.best_value}
+    return outputs_of(model, new) | scores
 
 
 def earlier_release(kind, X, y, new, checkout, **options):
@@ -89,7 +98,7 @@ def measured(label, fit, name, task, seed, data):
         path.write_bytes(pickle.dumps({"seconds": time.process_time() - start} | found))
     found = pickle.loads(path.read_bytes())
     row = {"model": label, "task": task, "table": name, "seconds": found["seconds"]}
-    row |= {"rows": len(X) + len(new), "columns": X.shape[1]}
+    row |= {"rows": len(X) + len(new), "columns": X.shape[1], "best_value": found.get("best_value")}
     if (outputs := found["outputs"]) is None:  # the model failed
         return row
     validation = found.get("validation", {})
@@ -99,6 +108,53 @@ def measured(label, fit, name, task, seed, data):
     error = log_loss(actual, outputs, labels=range(outputs.shape[1]))
     accuracy = np.mean(outputs.argmax(axis=1) == actual)
     return row | {"error": error, "accuracy": accuracy, "validation": validation.get("log_loss")}
+
+
+def means(runs, column):
+    """A row for each table, and a column for each model."""
+    return runs.pivot_table(column, "table", "model", sort=False, dropna=False).astype(float)
+
+
+def by_table(runs):
+    errors, seconds = means(runs, "error"), means(runs, "seconds")
+    ours, sizes = errors["auto"], runs.groupby("table")[["rows", "columns"]].first()
+    columns = {
+        "Size": sizes["rows"].astype(str) + " x " + sizes["columns"].astype(str),
+        "auto's error": ours,
+        "/ CatBoost": ours / errors["catboost"],
+        "/ trees": ours / errors[TREES].min(axis=1),
+        "Validation / test": means(runs, "validation")["auto"] / ours,
+        "Seconds": seconds["auto"],
+        "CatBoost's": seconds["catboost"],
+    }
+    table = pd.DataFrame(columns).loc[errors.index]
+    return markdown_table(["Table", *table], table.itertuples())
+
+
+def by_model(runs):
+    """Errors are geometric means over the tables on which the model did not fail."""
+    errors, seconds = means(runs, "error"), means(runs, "seconds")
+    trees, rows = errors[TREES].min(axis=1), runs.groupby("table")["rows"].first()
+    geometric = partial(gmean, nan_policy="omit")
+    columns = {
+        "/ CatBoost": errors.div(errors["catboost"], axis=0).agg(geometric),
+        "/ trees": errors.div(trees, axis=0).agg(geometric),
+        "Worst / trees": errors.div(trees, axis=0).max(),
+        "auto / this": errors.rdiv(errors["auto"], axis=0).agg(geometric),
+        "CPU time / CatBoost's": seconds.sum() / seconds["catboost"].sum(),
+    }
+    for name, column in (("Validation", "validation"), ("Best trial", "best_value")):
+        ratios = (means(runs, column) / errors).loc[rows.index[rows < SMALL_ROWS]]
+        columns[f"{name} / test, small tables"] = ratios.mean()
+    if runs["task"].iloc[0] == "classification":
+        accuracies = means(runs, "accuracy")
+        columns["Accuracy"] = accuracies.mean()
+        of_trees = accuracies[TREES].to_numpy()[
+            range(len(trees)), errors[TREES].to_numpy().argmin(axis=1)
+        ]
+        columns["Accuracy - trees'"] = accuracies.sub(of_trees, axis=0).mean()
+    table = pd.DataFrame(columns).astype(object)
+    return markdown_table(["Model", *table], table.where(table.notna(), None).itertuples())
 
 
 def main():
@@ -129,7 +185,9 @@ def main():
         for seed in range(N_SPLITS)
     )
     runs = pd.DataFrame(Parallel(arguments.jobs, batch_size=1)(jobs))
-    print(runs.groupby(["model", "task"])["seconds"].sum())
+    if {"auto", "catboost", "extra-trees"} <= set(runs["model"]):
+        for task, own in runs.groupby("task", sort=False):
+            print(f"## {task}\n\n{by_table(own)}\n{by_model(own)}")
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from kelm_models.arrays import Array, Labels, Rows
+from kelm_models.linalg.samples import Sample
 from kelm_models.messages import Message, joined
 from kelm_models.predictors.tasks import Task
 
@@ -42,6 +43,20 @@ class Metric:
     def flipped(self, value: float) -> float:
         """Convert the metric to a loss that is best at 0, or such a loss back to the metric."""
         return 1 - value if self.higher_is_better else value
+
+    def loss(self, actual: Sample, outputs: Array) -> float:
+        return self.flipped(self.measure(actual.targets, outputs, actual.weights))
+
+    def fold_scores(self, held_out: list[Sample], outputs: list[Array]) -> dict[str, float]:
+        """The mean over folds of each metric that is defined on outputs made for this one."""
+        folds = list(zip(held_out, outputs, strict=True))
+        means = {
+            name: sum(metric.measure(v.targets, out, v.weights) for v, out in folds) / len(folds)
+            for name, metric in METRICS.items()
+            if metric.classifies == self.classifies
+            and metric.needs_probabilities <= self.needs_probabilities
+        }
+        return {name: mean for name, mean in means.items() if math.isfinite(mean)}
 
 
 def _mean(values: Array, weights: Array) -> Array:

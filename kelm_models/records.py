@@ -25,13 +25,14 @@ SCHEMA = {
     "task": ("predictors.tasks.Task", "classes is_flat"),
     # How far to trust a prediction
     "calibration": ("predictors.calibration.Calibration", "slopes"),
+    "sharpening": ("predictors.calibration.Sharpening", "power"),
     "interval": ("predictors.intervals.ConformalInterval", "errors"),
     "row_interval": (
         "predictors.intervals.RowInterval",
         "trend scaling forest powers ratios sizes deviation",
     ),
     "error_trend": ("predictors.intervals.ErrorTrend", "span origin power_law"),
-    "forest": ("predictors.intervals.Forest", "roots features thresholds children values depth"),
+    "forest": ("predictors.trees.Forest", "roots features thresholds children values depth"),
     "clamp": ("predictors.limits.Clamp", "low high"),
     "neighbourhood": (
         "predictors.neighbourhood.Neighbourhood",
@@ -69,12 +70,18 @@ SCHEMA = {
     "expansion": ("linalg.kernels.KernelExpansion", "kernel centres coefficients intercept"),
     "nystroem": ("linalg.nystroem.CellwiseExpansion", "cells local centres centre_coefficients"),
     "cells": ("linalg.cells.Cells", "directions thresholds"),
+    "term_kernel": ("linalg.term_kernels.TermKernel", "basis terms constant slopes"),
+    "term": ("linalg.term_kernels.Term", "family start weights amplitude"),
+    "basis": ("predictors.basis.Basis", "sources shifts n_logarithms scaling"),
+    "tree_sum": ("predictors.trees.TreeSum", "inputs forest bias"),
+    "extension": ("predictors.layers.Extension", "weights"),
+    "softmax": ("predictors.layers.Softmax", ""),
+    "box_cox": ("predictors.layers.BoxCox", "power shift top lift"),
+    "named_member": ("predictors.layers.Member", "name predictor feature_weights"),
+    # auto in formats 2 and 3
     "weighted_kernel": ("predictors.weighted.WeightedKernel", "amplitudes smooth rough"),
     "embedding": ("predictors.weighted.Embedding", "curves mixes"),
     "curves": ("predictors.weighted.MonotoneCurves", "origin knee middles widths scaling"),
-    "box_cox": ("predictors.weighted.BoxCox", "power shift top lift"),
-    # In the study of `auto`
-    "member": ("estimators.auto.members.Member", "name mixes kernel root share"),
 }
 _TAGS = {f"{__package__}.{path}": tag for tag, (path, _) in SCHEMA.items()}
 # Format 2 has a class name in place of the tag. These are not simply the tag in CamelCase.

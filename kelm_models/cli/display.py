@@ -78,12 +78,15 @@ def show_summary(metrics: dict[str, Any], out: Path, storage: str | None) -> Non
         say("")
         _table(*summary.class_table(metrics))
     say("", *summary.findings(metrics), *summary.cautions(metrics), *summary.remarks(metrics), "")
-    params = first_few(
-        [f"{name}={shown(v)}" for name, v in metrics["best_params"].items()], _MOST_PARAMETERS
-    )
+    shares = sorted((metrics["members"] or {}).items(), key=lambda item: -item[1])
+    chosen = [f"{name} {share:.0%}" for name, share in shares] or [
+        f"{name}={shown(value)}" for name, value in metrics["best_params"].items()
+    ]
+    params = first_few(chosen, _MOST_PARAMETERS) or "all fixed"
+    title = "Members" if shares else "Best parameters"
     location = hide_passwords(storage or f"sqlite:///{(out / files.STUDY).as_posix()}")
     say(
-        f"Best parameters: {params or 'all fixed'} ({summary.validation_score(metrics)})",
+        f"{title}: {params} ({summary.validation_score(metrics)})",
         f"Report:    {out / files.REPORT}",
         f"Predict:   kelm predict {shell_line([str(out)])} NEW.csv --out predictions.csv",
         f"Dashboard: {shell_line(['optuna-dashboard', location])}",

@@ -3,6 +3,7 @@
 The wrappers in ``scipy.linalg`` copy every block that is not contiguous, and hold the GIL, so
 trials on threads would run one at a time. The function pointers that SciPy exports for Cython do
 neither. Matrices are float64 in column order, and symmetric ones use their lower triangle.
+:func:`factorise` and :func:`invert` also take float32.
 """
 
 import ctypes
@@ -30,12 +31,14 @@ def _routine(module: ModuleType, name: str) -> Callable[..., None]:
     return prototype(_capsule_pointer(capsule, signature))
 
 
-_potrf = _routine(cython_lapack, "dpotrf")
+# By the size of a number, in bytes
+_potrf = {4: _routine(cython_lapack, "spotrf"), 8: _routine(cython_lapack, "dpotrf")}
+_potri = {4: _routine(cython_lapack, "spotri"), 8: _routine(cython_lapack, "dpotri")}
 _trtri = _routine(cython_lapack, "dtrtri")
-_potri = _routine(cython_lapack, "dpotri")
 _trsm = _routine(cython_blas, "dtrsm")
 _gemm = _routine(cython_blas, "dgemm")
 _syrk = _routine(cython_blas, "dsyrk")
+_TYPES = {4: np.float32, 8: np.float64}
 _ONE, _MINUS_ONE = (ctypes.byref(ctypes.c_double(value)) for value in (1, -1))
 # Larger triangular solves are halved, which moves most of the work into faster matrix products.
 _LARGEST_DIRECT_DIVISOR = 128
@@ -46,19 +49,21 @@ def _int(value: int) -> Any:
     return ctypes.byref(ctypes.c_int64(value))
 
 
-def _matrix(block: Array, n_rows: int, n_columns: int) -> tuple[int, Any]:
+def _matrix(block: Array, n_rows: int, n_columns: int, size: int = 8) -> tuple[int, Any]:
     """The address and the leading dimension. A wrong layout would corrupt memory."""
-    leading = block.strides[1] // 8 if n_columns > 1 else n_rows
-    in_column_order = (n_rows == 1 or block.strides[0] == 8) and leading >= n_rows
-    if block.shape != (n_rows, n_columns) or block.dtype != np.float64 or not in_column_order:
-        raise TypeError(f"Expected float64 of shape {n_rows, n_columns} in column order.")
+    leading = block.strides[1] // size if n_columns > 1 else n_rows
+    in_column_order = (n_rows == 1 or block.strides[0] == size) and leading >= n_rows
+    if block.shape != (n_rows, n_columns) or block.dtype != _TYPES[size] or not in_column_order:
+        raise TypeError(f"Expected float{8 * size} of shape {n_rows, n_columns} in column order.")
     return block.ctypes.data, _int(leading)
 
 
 def factorise(system: Array) -> None:
     """system <- L, where L L' = system."""
     n, failed_at = len(system), ctypes.c_int64(0)
-    _potrf(b"L", _int(n), *_matrix(system, n, n), ctypes.byref(failed_at))
+    _potrf[system.itemsize](
+        b"L", _int(n), *_matrix(system, n, n, system.itemsize), ctypes.byref(failed_at)
+    )
     if failed_at.value:
         raise np.linalg.LinAlgError("The matrix is not positive definite.")
 
@@ -66,7 +71,7 @@ def factorise(system: Array) -> None:
 def invert(factor: Array) -> None:
     """factor <- (L L')^-1"""
     n = len(factor)
-    _potri(b"L", _int(n), *_matrix(factor, n, n), _int(0))
+    _potri[factor.itemsize](b"L", _int(n), *_matrix(factor, n, n, factor.itemsize), _int(0))
 
 
 def inverse_diagonal(factor: Array) -> Array:

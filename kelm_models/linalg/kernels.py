@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Protocol
 
 import numpy as np
@@ -90,8 +90,9 @@ class KernelExpansion:
     coefficients: Array
     intercept: Array
 
-    def __post_init__(self) -> None:
-        self._gram = self.kernel.gram(self.centres)
+    @cached_property
+    def _gram(self) -> Gram:
+        return self.kernel.gram(self.centres)
 
     def __call__(self, rows: Matrix) -> Array:
         parts = blocks(rows.shape[0], len(self.coefficients))

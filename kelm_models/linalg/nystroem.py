@@ -8,7 +8,7 @@ approximation of Snelson and Ghahramani 2007. Time and memory grow linearly with
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
@@ -51,7 +51,8 @@ class CellwiseExpansion:
                     kernel, self.centres, self.centre_coefficients[cell], intercept
                 )
                 outputs[members] = shared(rows[members]) - intercept
-                outputs[members] += self.local[cell](rows[members])
+                # A copy is used, since what a kernel keeps of its rows can be far larger than they.
+                outputs[members] += replace(self.local[cell])(rows[members])
         return outputs
 
 

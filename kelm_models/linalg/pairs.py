@@ -43,11 +43,12 @@ class Pairs:
         self._centre = rows.mean(axis=0)
         centred = rows - self._centre
         # With two further columns, one matrix product computes all three terms.
-        self._extended = np.column_stack([-2 * centred, np.ones(len(rows)), squared_norms(centred)])
+        ones = np.ones(len(rows), centred.dtype)
+        self._extended = np.column_stack([-2 * centred, ones, squared_norms(centred)])
 
     def distances(self, others: Matrix, first: int = 0) -> Array:
         """Squared distances. Rounding may leave one just below zero."""
-        extended = np.ones((others.shape[0], len(self._centre) + 2))
+        extended = np.ones((others.shape[0], len(self._centre) + 2), self._extended.dtype)
         extended[:, :-2] = (others.toarray() if sparse.issparse(others) else others) - self._centre
         extended[:, -2] = squared_norms(extended[:, :-2])
         return extended @ self._extended[first:].T

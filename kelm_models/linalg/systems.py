@@ -10,6 +10,7 @@ from kelm_models.linalg.pairs import blocks
 
 # Up to this condition number, rounding errors are at most about 1e-4 of the result.
 _WORST_CONDITION = 1e12
+_ABOVE = np.tri(64, k=-1, dtype=bool).T
 
 
 def is_well_conditioned(diagonal: Array, ridge: Array) -> bool:
@@ -38,5 +39,5 @@ def mirror(system: Array) -> None:
     for start in range(0, len(system), 64):
         band, below = slice(start, start + 64), slice(start + 64, None)
         corner = system[band, band]
-        corner[:] = np.tril(corner) + np.tril(corner, -1).T
+        np.copyto(corner, corner.T, where=_ABOVE[: len(corner), : len(corner)])
         system[band, below] = system[below, band].T

@@ -58,9 +58,12 @@ _process_limit = _ProcessLimit()
 
 
 @contextmanager
-def reproducible_threads(n_threads: int = 1) -> Iterator[None]:
-    """Within this block BLAS uses one thread, and :func:`thread_map` uses ``n_threads``."""
-    token = _n_threads.set(n_threads)
+def reproducible_threads(n_threads: int | None = 1) -> Iterator[None]:
+    """Within this block BLAS uses one thread, and :func:`thread_map` uses ``n_threads``.
+
+    ``None`` keeps the number of an enclosing block.
+    """
+    token = _n_threads.set(n_threads or _n_threads.get())
     try:
         with _process_limit, _limit_blas():
             yield

@@ -10,15 +10,15 @@ import numpy as np
 from scipy import sparse
 from scipy.special import ndtri
 
-from kelm_models.arrays import Array, Matrix, Rows
+from kelm_models.arrays import Array, Matrix
 from kelm_models.checks import is_number, require
 from kelm_models.predictors.layers import Layer, Scaling
 from kelm_models.predictors.limits import Clamp
+from kelm_models.predictors.trees import Forest
 
 USUAL_COVERAGE = 0.9
 # With this many held-out errors, their skew is half believed.
 _ERRORS_FOR_SKEW = 150
-_BLOCK_ROWS = 256
 
 
 @dataclass
@@ -30,32 +30,6 @@ class ConformalInterval:
     def margins(self, coverage: float, *rows: object) -> tuple[Array, Array]:
         rank = min(math.ceil((len(self.errors) + 1) * coverage), len(self.errors))
         return self.errors[rank - 1], self.errors[rank - 1]
-
-
-@dataclass
-class Forest:
-    """Trees whose nodes share one set of arrays. Both children of a leaf are the leaf itself."""
-
-    roots: Rows
-    features: Rows
-    thresholds: Array
-    children: Rows
-    values: Array
-    depth: int
-
-    def leaves(self, rows: Array) -> Rows:
-        """Each row's leaf in each tree."""
-        found = np.empty((len(rows), len(self.roots)), dtype=np.intp)
-        for start in range(0, len(rows), _BLOCK_ROWS):
-            block = rows[start : start + _BLOCK_ROWS]
-            # Flat arrays of one shape are the quickest to work on, above all for a single row.
-            offsets = np.arange(0, block.size, block.shape[1]).repeat(len(self.roots))
-            cells, nodes = block.ravel(), self.roots[None].repeat(len(block), axis=0).ravel()
-            for _ in range(self.depth):
-                values = cells[self.features[nodes] + offsets]
-                nodes = self.children[nodes + nodes + (values > self.thresholds[nodes])]
-            found[start : start + _BLOCK_ROWS] = nodes.reshape(len(block), -1)
-        return found
 
 
 @dataclass

@@ -7,7 +7,7 @@ from itertools import combinations
 from typing import Literal, Protocol
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import boxcox, expit, inv_boxcox
 
 from kelm_models.arrays import Array, Matrix, Rows
 
@@ -34,6 +34,16 @@ class Layer:
         if self.activation == "none":
             return values
         return (expit if self.activation == "sigmoid" else np.tanh)(values, out=values)
+
+
+@dataclass
+class Extension:
+    """The rows, followed by their product with ``weights``."""
+
+    weights: Array
+
+    def __call__(self, rows: Array) -> Array:
+        return np.concatenate([rows, rows @ self.weights], axis=1)
 
 
 @dataclass
@@ -83,7 +93,7 @@ class Average:
     shares: Array
 
     def __call__(self, rows: Matrix) -> Array:
-        return np.tensordot(self.shares, [part(rows) for part in self.parts], axes=1)
+        return np.einsum("p,prk->rk", self.shares, [part(rows) for part in self.parts])
 
 
 @dataclass
@@ -123,3 +133,47 @@ class Vote:
         # A class scores its worst margin. The winner of the vote is lifted to stay the highest.
         worst[np.arange(len(votes)), votes.argmax(axis=1)] = worst.max(axis=1) + 1e-9
         return (1 + worst) / 2
+
+
+@dataclass
+class BoxCox:
+    """A Box-Cox transform for a target that is never negative and has a long upper tail.
+
+    ``top`` is the largest training target. ``lift`` corrects the bias of transforming back.
+    """
+
+    power: float
+    shift: float
+    top: float
+    lift: float = 1.0
+
+    def forward(self, targets: Array) -> Array:
+        return boxcox(np.maximum(targets, 0) + self.shift, self.power)
+
+    def __call__(self, outputs: Array) -> Array:
+        """The inverse transform. Above ``top`` it goes on as a straight line."""
+        low, high = self.forward(np.array([0, self.top]))
+        inside = inv_boxcox(np.clip(outputs, low, high), self.power) - self.shift
+        beyond = np.maximum(outputs - high, 0) * (self.top + self.shift) ** (1 - self.power)
+        return self.lift * (inside + beyond)
+
+
+@dataclass
+class Softmax:
+    """Probabilities from the classes' logits."""
+
+    def __call__(self, logits: Array) -> Array:
+        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+        return odds / odds.sum(axis=1, keepdims=True)
+
+
+@dataclass
+class Member:
+    """A named part of ``auto``. ``feature_weights`` says how much it relies on each feature."""
+
+    name: str
+    predictor: Predictor
+    feature_weights: Array
+
+    def __call__(self, rows: Matrix) -> Array:
+        return self.predictor(rows)

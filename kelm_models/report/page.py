@@ -29,6 +29,19 @@ _NEAR_A_BOUND = 0.01
 _CLOSE_UP_ROWS = 150
 # A line is broken where the time between two rows is more than this many usual steps.
 _GAP_STEPS = 1.5
+_MEMBERS = {
+    "steps_kernel": Message("A kernel for curves and steps"),
+    "smooth_kernel": Message("A kernel for very smooth curves"),
+    "even_kernel": Message("A kernel that weighs all inputs nearly alike"),
+    "robust_kernel": Message("A kernel that discounts outlying targets"),
+    "components_kernel": Message("A kernel on principal components"),
+    "root_target_kernel": Message("A kernel on the square root of the target"),
+    "log_target_kernel": Message("A kernel on the logarithm of the target"),
+    "softmax_kernel": Message("A kernel on the odds of the classes"),
+    "additive_kernel": Message("A sum of one curve for each input"),
+    "extra_trees": Message("A forest of random trees"),
+    "boosted_trees": Message("Gradient-boosted trees"),
+}
 
 
 class Report:
@@ -172,33 +185,39 @@ class Report:
         self._heading(Message("The search"))
         self._paragraph(
             Message(
-                "{n:,} trials of {sampler} reached a {score}. The model was chosen by that figure, "
-                "so it is optimistic.",
+                "{n:,} trials of {sampler} reached a {score}. That figure leaves out the luck of "
+                "the best trial, which the curve includes.",
                 n=metrics["trials"],
                 sampler=sampler,
                 score=summary.validation_score(metrics),
             )
         )
         self._page.figures(self._draw.convergence(study, METRICS[metrics["metric"]].loss_label))
-        sources, ranges = self._data.preprocessor.sources(), study.best_trial.distributions
+        params = metrics["best_params"]
+        if shares := metrics["members"]:
+            self._paragraph(Message("A prediction is the average of these members."))
+            rows = [
+                [name, f"{shares[name]:.0%}", _MEMBERS[name]]
+                for name in sorted(shares, key=shares.get, reverse=True)
+            ]
+            self._table([Message("Member"), Message("Share"), Message("What it is")], rows)
+        if params := {n: v for n, v in params.items() if not (shares and n in _MEMBERS)}:
+            self._add_parameters(params, study.best_trial.distributions)
+
+    def _add_parameters(self, params: dict[str, Any], ranges: dict[str, BaseDistribution]) -> None:
+        sources = self._data.preprocessor.sources()
         titles = {f"weight_{j}": f"weight_{j} ({name})" for j, name in enumerate(sources)}
-        # auto's factors are held near 1 on purpose, and a feature's weight has natural ends.
-        are_factors = settings["model"] == "auto" and metrics["feature_weights"] is not None
+        # A feature's weight has natural ends.
         rows = [
             [
                 titles.get(name, name),
                 value,
                 _range(ranges[name]),
-                "" if are_factors or name in titles else _bound(value, ranges[name]),
+                "" if name in titles else _bound(value, ranges[name]),
             ]
-            for name, value in metrics["best_params"].items()
+            for name, value in params.items()
         ]
         self._table([Message("Best parameter"), Message("Value"), Message("Range"), ""], rows)
-        if are_factors:
-            note = Message(
-                "These are factors on the kernels that auto first learns; 1 changes nothing."
-            )
-            self._paragraph(note, "aside")
         if any(row[-1] for row in rows):
             note = Message("A better value may lie past a bound. --param NAME=LOW:HIGH moves it.")
             self._paragraph(note, "aside")

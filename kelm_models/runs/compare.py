@@ -106,7 +106,8 @@ def compare_table(
             progress=progress and (lambda done, total: progress(done, total, "runs")),
             to_score=metric.flipped,
             higher_is_better=metric.higher_is_better,
-            score_name=f"validation {metric.label}",
+            score_name=f"{'validation' if job.redraws else 'search'} {metric.label}",
+            validates=job.redraws,
             test_metric=metric.name,
             # Without test rows, the folds overlap in the same way.
             overlap=len(split.test) / len(split.train) or 1 / (reading.folds - 1),
@@ -156,17 +157,28 @@ class _TuningJob:
             seed=run.seed,
             n_jobs=1,
         )
+        if objective.recipe.version > 1 and study.user_attrs.get("objective") not in (
+            None,
+            objective.fingerprint,
+        ):
+            raise ValueError(
+                f"{run.model} now has a better search than in the stored runs, which are left as "
+                "they are. A new comparison needs a new folder as --out."
+            )
         calibrates = objective.metric.needs_probabilities
         model = table_model(
             data, tuner.tune(study, storage, calibrates=calibrates), self.options, data.train
         )
+        found: Scores = {}
+        if self.redraws:  # the model with more to tune would win by its best trial's luck
+            found["validation"] = tuner.validate(study)[objective.metric.name]
         if not len(data.test):
-            return {}
+            return found
         with reproducible_threads():
             results = model.results(data.dataset.values, data.test_origins)
         data, results = with_predictions(data, results)
         scores = outcomes_of(data.y[data.test], results).scores()
-        return {name: v for name, v in scores.items() if calibrates or not METRICS[name].is_soft}
+        return found | {n: v for n, v in scores.items() if calibrates or not METRICS[n].is_soft}
 
 
 @lru_cache(maxsize=1)

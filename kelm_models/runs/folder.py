@@ -137,4 +137,9 @@ class RunFolder(ExitStack):
         if changed & _READING and (advice := self.advice_for_earlier_run()):
             names = ", ".join(sorted(changed & _READING))
             raise ValueError(f"The table now reads otherwise ({names}), or has changed. {advice}")
-        check_same_settings(stored, self._settings, self._path, kind="run", ignore=ignore)
+        if "recipe" in changed and "model" not in changed:
+            model = self._settings["model"]
+            raise ValueError(f"{model} now has a better search. {self.advice_for_earlier_run()}")
+        check_same_settings(
+            stored, self._settings, self._path, kind="run", ignore=(*ignore, "recipe")
+        )

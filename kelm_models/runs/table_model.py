@@ -18,7 +18,7 @@ from kelm_models.io.columns import Values, is_missing
 from kelm_models.io.reading import Source, read_table
 from kelm_models.io.table import Table, as_text, first_few, is_blank, plain
 from kelm_models.options import FileOptions, PredictOptions
-from kelm_models.predictors.calibration import Calibration
+from kelm_models.predictors.calibration import Calibrator
 from kelm_models.predictors.intervals import USUAL_COVERAGE, Interval
 from kelm_models.predictors.layers import Predictor
 from kelm_models.predictors.limits import REACH, Clamp
@@ -42,7 +42,7 @@ class TableModel:
     preprocessor: Preprocessor
     predictor: Predictor
     task: Task
-    uncertainty: Interval | Calibration | None
+    uncertainty: Interval | Calibrator | None
     encoding: str | None = None
     n_numbered: int = 0
     domain: Domain | None = None
@@ -130,7 +130,7 @@ class TableModel:
     def responses(self, features: Matrix, levels: Array | None) -> Array:
         """The predicted numbers, or each class's probability."""
         outputs = self.predictor(features)
-        if isinstance(self.uncertainty, Calibration):
+        if isinstance(self.uncertainty, Calibrator):
             return self.uncertainty(outputs)
         return self._limited(outputs, levels)
 
@@ -167,7 +167,7 @@ class TableModel:
             raise ValueError("--threshold is for classes, and this model predicts numbers.")
         predicted = self._limited(outputs, levels)
         columns = {"prediction": predicted}
-        if self.uncertainty and not isinstance(self.uncertainty, Calibration):
+        if self.uncertainty and not isinstance(self.uncertainty, Calibrator):
             coverage = asked.coverage or USUAL_COVERAGE
             below, above = self.uncertainty.margins(
                 coverage, features, outputs, findings.distances, findings.doubts
@@ -184,7 +184,7 @@ class TableModel:
     def _classes(self, outputs: Array, asked: PredictOptions) -> dict[str, Labels]:
         if asked.coverage:
             raise ValueError("--coverage is for numbers, and this model predicts classes.")
-        if not isinstance(self.uncertainty, Calibration):
+        if not isinstance(self.uncertainty, Calibrator):
             return {"prediction": self.task.decode(outputs)}
         chances, labels = self.uncertainty(outputs), np.asarray(self.task.classes).tolist()
         if asked.threshold:

@@ -110,6 +110,8 @@ def tune_table(
         settings = {"format_version": files.FORMAT_VERSION} | settings_of(split, tuning)
         settings |= {"model": tuning.model.lower(), "sampler": tuner.sampler_name}
         settings |= {"variant": tuner.variant}
+        if (version := objective.recipe.version) > 1:
+            settings["recipe"] = version
         study = folder.open_study(settings, tuner.open_study)
         if done := n_complete(study):
             say(f"Resuming after {done:,} trials.")
@@ -120,14 +122,14 @@ def tune_table(
             if progress:
                 done, metric = n_complete(study), objective.metric
                 best = shown(metric.flipped(study.best_value) if done else None)
-                progress(done, max(tuner.n_trials, done), f"trials  best CV {metric.label} {best}")
+                progress(done, max(tuner.n_trials, done), f"trials  best {metric.label} {best}")
 
         # The best trial is read under the lock, so the last worker to write has seen the most.
         best = tuner.tune(study, folder.storage, progress=after_batch, before_fit=folder.lock)
         plot.update(study)
         command = command_line("tune", data, dataset.target.name, out, reading, tuning)
         with reproducible_threads(tuner.n_threads):
-            metrics = _search_metrics(split, objective, study, best) | {"settings": settings}
+            metrics = _search_metrics(split, tuner, study, best) | {"settings": settings}
             model = table_model(split, best, tuning, split.train)
             effects = Effects(split, model.responses, tuning.seed)
             model = model.weighted(effects.importance)
@@ -157,10 +159,10 @@ def tune_table(
 
 
 def _search_metrics(
-    data: SplitData, objective: Objective, study: optuna.Study, best: TuningResult
+    data: SplitData, tuner: Tuner, study: optuna.Study, best: TuningResult
 ) -> dict[str, Any]:
     """``metrics.json`` as it is for a run without test rows."""
-    model, params = final_step(best.estimator), best.trial.params
+    objective, model, params = tuner.objective, final_step(best.estimator), best.trial.params
     weights = getattr(model, "feature_weights_", None)
     undefined = () if data.levels is None else METRICS_OF_LEVELS
     return {
@@ -175,11 +177,12 @@ def _search_metrics(
         "notes": notes(data),
         "trials": n_complete(study),
         "best_params": params,
+        "members": getattr(model, "shares_", None),
         "feature_weights": None if weights is None else data.preprocessor.by_column(weights),
         "approximate": model.is_approximate_,
         "refitted_on_all": False,
         "metric": objective.metric.name,
-        "cv": {k: v for k, v in objective.scores(params).items() if k not in undefined},
+        "cv": {k: v for k, v in tuner.validate(study).items() if k not in undefined},
         "test": {},
         "baselines": {},
         "test_scorings": 0,

@@ -10,13 +10,13 @@ from kelm_models.arrays import Array, Mask, Rows
 from kelm_models.linalg.samples import Sample
 from kelm_models.predictors.intervals import (
     ErrorTrend,
-    Forest,
     RowInterval,
     error_terms,
     forest_inputs,
 )
 from kelm_models.predictors.layers import Layer, Scaling
 from kelm_models.predictors.limits import Clamp
+from kelm_models.predictors.trees import Forest
 
 _N_TREES, _DEPTH, _LEAF_ROWS = 40, 8, 4
 _MOST_TRIED_FEATURES = 30
@@ -89,17 +89,6 @@ def _learn_forest(inputs: Array, n_terms: int, factors: Array, units: Rows) -> t
         ExtraTreeRegressor(**options).fit(rows, factors, own, check_input=False).tree_
         for own in weights
     ]
-    roots = np.cumsum([0, *(tree.node_count for tree in trees[:-1])])
-    children = []
-    for root, tree in zip(roots, trees, strict=True):
-        pairs = np.column_stack([tree.children_left, tree.children_right])
-        children.append(root + np.where(pairs < 0, np.arange(len(pairs))[:, None], pairs))
-    forest = Forest(
-        roots,
-        offered[np.concatenate([tree.feature for tree in trees]).clip(0)],
-        np.concatenate([tree.threshold for tree in trees]),
-        np.concatenate(children).ravel(),
-        np.concatenate([tree.value[:, :, 0] for tree in trees]),
-        max(tree.max_depth for tree in trees),
-    )
+    forest = Forest.of(trees, [tree.value[:, :, 0] for tree in trees])
+    forest.features = offered[forest.features]
     return forest, weights.T == 0

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -23,10 +24,10 @@ from kelm_models.estimators.base import row_weights, task_of
 from kelm_models.estimators.kelm import SOLVER_SETTINGS, KernelModel
 from kelm_models.features.folds import MAX_SEARCH_ROWS, Folds
 from kelm_models.linalg.samples import Sample, row_labels
-from kelm_models.linalg.threads import reproducible_threads
+from kelm_models.linalg.threads import reproducible_threads, thread_map
 from kelm_models.metrics import METRICS, Metric, metric_named
 from kelm_models.options import SEARCH_ROWS
-from kelm_models.predictors.calibration import Calibration
+from kelm_models.predictors.calibration import Calibrator
 from kelm_models.predictors.intervals import RowInterval
 from kelm_models.predictors.layers import Predictor
 from kelm_models.predictors.limits import Clamp, bounded
@@ -73,16 +74,17 @@ class Objective:
     ) -> None:
         self.recipe, self.task, self.metric = recipe, recipe.task, metric
         self.sample = sample = recipe.training
+        self.params = params
         self.folds, self.rows = folds.pairs, folds.rows
         self.calibration_fold = folds.calibration_fold
-        self.is_series, self._units = folds.is_series, folds.units
-        self._held_out = [Sample(None, sample.targets[v], sample.weights[v]) for _, v in self.folds]
+        self.is_series, self.units = folds.is_series, folds.units
+        self.held_out = [Sample(None, sample.targets[v], sample.weights[v]) for _, v in self.folds]
         # The loss of made-up predictions tells apart two losses of one name, such as two lambdas.
-        probe = sum(self._loss(part, 1.5 * np.roll(part.targets, 1, 0)) for part in self._held_out)
+        probe = sum(metric.loss(part, 1.5 * np.roll(part.targets, 1, 0)) for part in self.held_out)
         if math.isnan(probe):
             raise ValueError(f"The metric {metric.name} is not defined on these targets.")
         if metric not in METRICS.values() and probe < sum(
-            self._loss(v, v.targets) for v in self._held_out
+            metric.loss(v, v.targets) for v in self.held_out
         ):
             raise ValueError(
                 f"The metric {metric.name} is higher for better predictions, and a function must "
@@ -135,11 +137,24 @@ class Objective:
             The mean loss over the folds.
         """
         try:
-            outputs = self._fold_outputs(params)
+            outputs = self.fold_outputs(params)
         except np.linalg.LinAlgError:
             return math.inf
-        loss = sum(map(self._loss, self._held_out, outputs)) / len(outputs)
+        loss = sum(map(self.metric.loss, self.held_out, outputs)) / len(outputs)
         return math.inf if math.isnan(loss) else loss
+
+    def evaluate_batch(self, batch: Sequence[Mapping[str, Any]]) -> list[float]:
+        """Cross-validate several sets of parameters, on the threads of a tuned estimator.
+
+        Args:
+            batch: For each, a value for each searched parameter.
+
+        Returns:
+            What :meth:`evaluate` gives for each.
+        """
+        with suppress(np.linalg.LinAlgError):  # the trials that it concerns raise it again
+            self.recipe.prepare_trials(map(self._space.settings, batch))
+        return list((map if self.recipe.only_combines else thread_map)(self.evaluate, batch))
 
     def scores(self, params: Mapping[str, Any]) -> dict[str, float]:
         """Cross-validate given parameters by every metric of the task.
@@ -152,14 +167,26 @@ class Objective:
         Returns:
             The mean over the folds of each metric that is defined on them.
         """
-        folds = list(zip(self._held_out, self._fold_outputs(params), strict=True))
-        means = {
-            name: sum(metric.measure(v.targets, out, v.weights) for v, out in folds) / len(folds)
-            for name, metric in METRICS.items()
-            if metric.classifies == self.metric.classifies
-            and metric.needs_probabilities <= self.metric.needs_probabilities
-        }
-        return {name: mean for name, mean in means.items() if math.isfinite(mean)}
+        return self.metric.fold_scores(self.held_out, self.fold_outputs(params))
+
+    def fold_outputs(self, params: Mapping[str, Any]) -> list[Array]:
+        """Predict each fold's held-out rows.
+
+        Args:
+            params: A value for each searched parameter.
+
+        Returns:
+            For each fold, a matrix with a column for each target or class. Those of classes are
+            scores, or probabilities if the metric needs them.
+        """
+        outputs = self.recipe.fold_outputs(self._space.settings(params))
+        if not self.metric.needs_probabilities:
+            return outputs
+        actual = self.sample[np.concatenate([held_out for _, held_out in self.folds])]
+        calibration = self.recipe.calibrator.fit(
+            np.concatenate(outputs), actual.targets, actual.weights, len(self.rows)
+        )
+        return list(map(calibration, outputs))
 
     def estimator(self, params: Mapping[str, Any]) -> BaseEstimator:
         """Build the model that given parameters stand for.
@@ -198,7 +225,7 @@ class Objective:
 
     def uncertainty(
         self, params: Mapping[str, Any]
-    ) -> tuple[RowInterval | Calibration, Neighbourhood | None]:
+    ) -> tuple[RowInterval | Calibrator, Neighbourhood | None]:
         """Learn from held-out errors how far the model of given parameters can be trusted.
 
         Args:
@@ -211,7 +238,7 @@ class Objective:
         settings, sample = self._space.settings(params), self.sample
         if self.calibration_fold is None:
             rows = np.concatenate([held_out for _, held_out in self.folds])
-            outputs = np.concatenate(self.recipe.calibration_outputs(settings))
+            outputs = np.concatenate(self.recipe.fold_outputs(settings))
         else:
             train, rows = self.calibration_fold
             predictor = self.recipe.solve(settings, self.recipe.scaled(sample[train]))
@@ -219,21 +246,23 @@ class Objective:
         actual, neighbourhood, distances = sample[rows], None, np.zeros(len(rows))
         if not sparse.issparse(sample.rows):
             # A held-out row is only as near to the data as it was to its own fold's training rows.
-            apart = np.arange(self._units.max() + 1)
+            apart = np.arange(self.units.max() + 1)
             for fold, (_, held_out) in enumerate(() if self.is_series else self.folds):
-                apart[self._units[held_out]] = -1 - fold
+                apart[self.units[held_out]] = -1 - fold
             neighbourhood, distances = Neighbourhood.fit(
-                sample, apart[self._units], self.is_series, rows
+                sample, apart[self.units], self.is_series, rows
             )
         if self.task.classifies:
             n_distinct = row_labels(actual.rows).max() + 1
-            calibration = Calibration.fit(outputs, actual.targets, actual.weights, n_distinct)
+            calibration = self.recipe.calibrator.fit(
+                outputs, actual.targets, actual.weights, n_distinct
+            )
             return calibration, neighbourhood
         outputs = Clamp.around(sample.targets[sample.weights > 0])(outputs)
-        return learn_interval(actual, outputs, distances, self._units[rows]), neighbourhood
+        return learn_interval(actual, outputs, distances, self.units[rows]), neighbourhood
 
     def claim(self, study: Study) -> None:
-        """Mark a study as this objective's, and take over the kernels that it stores for ``auto``.
+        """Mark a study as this objective's.
 
         Args:
             study: A new study, or one that was made with an equal objective.
@@ -251,21 +280,7 @@ class Objective:
                 f"Study {study.study_name!r} was made with other {' and '.join(changed)}, so "
                 "its trials do not compare with new ones. Use another study name."
             )
-        self.recipe.attach(study)
         self._claimed = study
-
-    def _fold_outputs(self, params: Mapping[str, Any]) -> list[Array]:
-        outputs = self.recipe.fold_outputs(self._space.settings(params))
-        if not self.metric.needs_probabilities:
-            return outputs
-        actual = self.sample[np.concatenate([held_out for _, held_out in self.folds])]
-        calibration = Calibration.fit(
-            np.concatenate(outputs), actual.targets, actual.weights, len(self.rows)
-        )
-        return list(map(calibration, outputs))
-
-    def _loss(self, actual: Sample, outputs: Array) -> float:
-        return self.metric.flipped(self.metric.measure(actual.targets, outputs, actual.weights))
 
 
 def make_objective(

@@ -7,26 +7,28 @@ import hashlib
 import json
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
 from joblib import effective_n_jobs
 from optuna import Study, Trial, create_study
 from optuna.samplers import BaseSampler
-from optuna.storages import BaseStorage
+from optuna.storages import BaseStorage, InMemoryStorage
 from optuna.trial import FrozenTrial, TrialState
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import check_scalar
 
-from kelm_models.linalg.threads import reproducible_threads, thread_map
-from kelm_models.predictors.calibration import Calibration
+from kelm_models.linalg.threads import reproducible_threads
+from kelm_models.predictors.calibration import Calibrator
 from kelm_models.predictors.intervals import RowInterval
 from kelm_models.predictors.layers import Predictor
 from kelm_models.predictors.neighbourhood import Neighbourhood
 from kelm_models.tuning.objective import Objective
+from kelm_models.tuning.validation import validation_scores
 from optuna_swarm import (
     SAMPLERS,
     EarlyStopping,
@@ -44,6 +46,8 @@ _MEMORY_FOR_THREADS = 2**30
 _SMALLEST_THREADED_BYTES = 2**20
 # Early stopping ignores gains below this share of the target's standard deviation.
 _SMALLEST_GAIN = 1e-4
+# A shorter search in each fold errs on the safe side, and all of them cost less than the main one.
+_MOST_NESTED_TRIALS = 48
 
 
 @dataclass(frozen=True)
@@ -53,7 +57,7 @@ class TuningResult:
     trial: FrozenTrial
     estimator: BaseEstimator
     predictor: Predictor
-    uncertainty: RowInterval | Calibration | None = None
+    uncertainty: RowInterval | Calibrator | None = None
     neighbourhood: Neighbourhood | None = None
 
 
@@ -149,6 +153,26 @@ class Tuner:
             trust = self.objective.uncertainty(best.params) if calibrates else ()
         return TuningResult(best, estimator, predictor, *trust)
 
+    def validate(self, study: Study) -> dict[str, float]:
+        """Every metric's cross-validated value, without the luck of choosing the best trial."""
+        n_trials = min(n_complete(study), _MOST_NESTED_TRIALS)
+
+        def search(objective: Objective) -> Mapping[str, Any]:
+            tuner = Tuner(
+                objective,
+                sampler=self.sampler_name if self._is_named else "dbo",
+                variant=self.variant if self._is_named else None,
+                n_trials=n_trials,
+                seed=self._seed,
+                n_jobs=1,
+            )
+            nested = create_study(storage=(storage := InMemoryStorage()))
+            tuner._search(nested, storage, None)
+            return nested.best_params
+
+        with reproducible_threads(self.n_threads):
+            return validation_scores(self.objective, study, search)
+
     def _search(
         self, study: Study, storage: BaseStorage, progress: Callable[[Study], None] | None
     ) -> None:
@@ -183,7 +207,7 @@ class Tuner:
                 if len(trials) == 1:
                     self._reseed(trials[0].number, is_first)
                 params.append(self.objective.suggest(trials[-1]))
-            values = thread_map(self.objective.evaluate, params)
+            values = self.objective.evaluate_batch(params)
             for trial, value in zip(trials, values, strict=True):
                 study.tell(trial, value)
         except BaseException:

@@ -110,6 +110,7 @@ def run_comparison(
     to_score: Callable[[float], float] | None = None,
     higher_is_better: bool | None = None,
     score_name: str = "objective value",
+    validates: bool = False,
     test_metric: str | None = None,
     overlap: float | None = None,
     notes: Sequence[str] = (),
@@ -143,6 +144,8 @@ def run_comparison(
         higher_is_better: Whether a higher score, and a higher ``test_metric``, is better. By
             default this follows ``direction``.
         score_name: What captions and axes call the score.
+        validates: Whether ``optimize`` also returns ``"validation"``, a score that the search has
+            not seen. Runs are then ranked by that, and not by their best trial.
         test_metric: The test metric that is summarised, and on which the models are tested. It
             is left out if ``optimize`` returns no value for it.
         overlap: Test rows / training rows, if each seed draws its own split of one table. Models
@@ -190,7 +193,8 @@ def run_comparison(
     if folder:
         _claim_folder(folder, settings)
     results = []
-    for result in RunExecutor(optimize, settings, direction, folder, storage).execute(runs, n_jobs):
+    executor = RunExecutor(optimize, settings, direction, folder, storage, validates)
+    for result in executor.execute(runs, n_jobs):
         curve = [to_score(value) for value in result.curve] if to_score else result.curve
         results.append(replace(result, curve=curve))
         if progress:

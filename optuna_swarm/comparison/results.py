@@ -63,7 +63,7 @@ class Comparison:
 
     @cached_property
     def results(self) -> pd.DataFrame:
-        """A row for each run. The column ``validation`` holds its best score."""
+        """A row for each run. The column ``validation`` holds the score that it is ranked by."""
         return pd.DataFrame(
             {
                 "model": r.run.model,
@@ -159,8 +159,9 @@ class Comparison:
     def caption(self) -> str:
         """Two sentences that explain :attr:`summary`."""
         better = "Higher" if self.higher_is_better else "Lower"
+        best = "best " if self.runs[0].validation is None else ""
         return (
-            f"The best {self.score_name} after {len(self.runs[0].curve):,} trials, over "
+            f"The {best}{self.score_name} after {len(self.runs[0].curve):,} trials, over "
             f"{self.results['seed'].nunique()} seed(s). {better} "
             "is better; rank is the mean rank among a model's samplers."
         )
@@ -184,7 +185,8 @@ class Comparison:
                 page.figures(boxes)
                 continue
             runs = [result for result in self.runs if result.run.model == models[place]]
-            page.figures(plots.convergence_bands(runs, self.score_name))
+            searched = self.score_name if runs[0].validation is None else "score in the search"
+            page.figures(plots.convergence_bands(runs, searched))
             page.figures(boxes, *([plots.rank_diagram(paired)] if len(paired.tests) else []))
         if self.notes or self.command:
             page.heading("Method")

@@ -85,6 +85,7 @@ class RunResult:
         test: Test metrics by name, if there are any.
         seconds: The time that the run took, since it was last resumed.
         curve: The best score after each trial, and NaN until there is one.
+        validation: A score of the run that its search has not seen, if it gave one.
     """
 
     run: ComparisonRun
@@ -92,11 +93,12 @@ class RunResult:
     test: dict[str, float | None]
     seconds: float
     curve: list[float]
+    validation: float | None = None
 
     @property
     def score(self) -> float:
-        """The best score of the run."""
-        return self.curve[-1]
+        """What the run is ranked by: its validation score, or else its best one."""
+        return self.curve[-1] if self.validation is None else self.validation
 
 
 # A function that runs the remaining trials of a run's study, and returns any test metrics.
@@ -115,6 +117,7 @@ class RunExecutor:
     direction: Literal["minimize", "maximize"]
     out: Path | None
     storage: str | None
+    validates: bool
 
     def execute(self, runs: Sequence[ComparisonRun], n_jobs: int) -> Iterator[RunResult]:
         """Yield the results in the order of the runs."""
@@ -126,10 +129,12 @@ class RunExecutor:
             _exit_with_parent(parent)
         with _quiet_optuna(), self._open_study(run) as (study, storage):
             _check_same_sampler(study, run)
-            if (stored := study.user_attrs.get(_RESULT_KEY)) is None:
+            stored = study.user_attrs.get(_RESULT_KEY, {})
+            if not stored or (self.validates and "validation" not in stored):
                 start = time.perf_counter()
-                test = self.optimize(run, study, storage)
-                stored = {"test": test, "seconds": time.perf_counter() - start}
+                test = dict(self.optimize(run, study, storage))
+                own = {"validation": test.pop("validation")} if self.validates else {}
+                stored = {"test": test, "seconds": time.perf_counter() - start} | stored | own
                 study.set_user_attr(_RESULT_KEY, stored)
             trials = [t for t in study.get_trials(deepcopy=False) if t.state.is_finished()]
         values = [
@@ -145,7 +150,8 @@ class RunExecutor:
                 f"The run {study.study_name} has no finite best value, so it cannot be compared."
             )
         best = trials[values.index(curve[-1])]
-        return RunResult(run, best.params, stored["test"], stored["seconds"], curve.tolist())
+        found = stored["test"], stored["seconds"], curve.tolist(), stored.get("validation")
+        return RunResult(run, best.params, *found)
 
     @contextmanager
     def _open_study(self, run: ComparisonRun) -> Iterator[tuple[optuna.Study, BaseStorage]]:

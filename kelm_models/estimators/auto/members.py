@@ -1,134 +1,102 @@
-"""The members of ``auto``: KELMs with kernels of different shapes."""
+"""The members that ``auto`` can average, and which of them suit a target."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import zlib
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Protocol
 
 import numpy as np
-from scipy.special import boxcox
-from scipy.stats import skew
 
 from kelm_models.arrays import Array
-from kelm_models.estimators.auto.likelihood import Prior, learn_kernel
+from kelm_models.checks import is_number, require
+from kelm_models.estimators.auto.kernel_learning import Shape
+from kelm_models.estimators.auto.kernel_members import KernelMember
+from kelm_models.estimators.auto.tree_members import Boosting, ExtraTrees
 from kelm_models.linalg.samples import Sample
 from kelm_models.linalg.solvers import Solver
-from kelm_models.predictors.layers import Average, Chain, Predictor, Scaling
-from kelm_models.predictors.weighted import (
-    LAPLACIAN,
-    LINEAR,
-    MATERN,
-    N_CURVES,
-    RBF,
-    BoxCox,
-    Embedding,
-    MonotoneCurves,
-    WeightedKernel,
-)
+from kelm_models.predictors.layers import Member, Predictor
+from kelm_models.predictors.limits import bounded
 
-_ALL_KERNELS = (RBF, MATERN, LAPLACIAN, LINEAR)
-_PLAIN_AND_LOG, _ALL_CURVES = (0, 1), tuple(range(N_CURVES))
-_PRIORS = {
-    "mixed": Prior(_ALL_KERNELS, _PLAIN_AND_LOG, weight_spread=2),
-    "smooth": Prior((RBF,), _PLAIN_AND_LOG, weight_spread=1),
-    "steps": Prior((LAPLACIAN,), _ALL_CURVES, weight_spread=1.5, mix_spread=2.5),
-    "ranks": Prior((LAPLACIAN,), _ALL_CURVES, weight_spread=0.6, mix_spread=0.7),
-    "even": Prior(_ALL_KERNELS, _PLAIN_AND_LOG, weight_spread=0.5, mix_spread=1),
-    "smooth ranks": Prior((RBF,), _ALL_CURVES[2:], weight_spread=0.7, mix_spread=0.3),
-    "plain": Prior((RBF, MATERN, LINEAR), (0,), weight_spread=0.2),
-    "root": Prior(_ALL_KERNELS, _PLAIN_AND_LOG, weight_spread=1),
+
+class Learner(Protocol):
+    def fit(
+        self, sample: Sample, classifies: bool, solver: Solver, C: float, seed: int
+    ) -> tuple[Predictor, Array]:
+        """The predictor, of probabilities if there are classes; and each feature's weight."""
+
+
+_STEPS = Shape((("matern", "curves"), ("rbf", "ramps"), ("linear", "all")))
+_RBF = Shape((("rbf", "curves"), ("linear", "curves")), kind_spread=0.6, n_steps=80, rate=0.3)
+_MATERN = Shape((("matern", "curves"), ("linear", "curves")), rate=0.25)
+_EVEN = Shape((("matern", "all"), ("linear", "all")), variable_spread=0.4, column_spread=0.25)
+_ROUGH = Shape((("rbf", "curves"), ("matern", "ramps"), ("linear", "curves")))
+_ADDITIVE = Shape((("linear", "all"),), block_rows=200)
+_FOR_NUMBERS: dict[str, Learner] = {
+    "steps_kernel": KernelMember(replace(_STEPS, kind_spread=1, block_rows=384, n_steps=60)),
+    "smooth_kernel": KernelMember(_RBF),
+    "even_kernel": KernelMember(_EVEN, inputs="effects"),
+    "robust_kernel": KernelMember(_MATERN, "student"),
+    "components_kernel": KernelMember(_MATERN, inputs="components"),
+    "root_target_kernel": KernelMember(_STEPS, power=0.5),
+    "log_target_kernel": KernelMember(_ROUGH, power=0),
+    "extra_trees": ExtraTrees(),
+    "boosted_trees": Boosting(n_trees=200, depth=6),
 }
-# A kernel is learned on a sample of the rows, which is smaller the more features there are.
-_MOST_LEARNED_CELLS = 300_000
-_FEWEST_LEARNED_ROWS = 400
+_FOR_CLASSES: dict[str, Learner] = {
+    "steps_kernel": KernelMember(replace(_STEPS, block_rows=320)),
+    "even_kernel": KernelMember(_EVEN, inputs="effects"),
+    "softmax_kernel": KernelMember(replace(_STEPS, rate=0.25), "softmax"),
+    "additive_kernel": KernelMember(_ADDITIVE, "softmax"),
+    "components_kernel": KernelMember(_MATERN, "softmax", inputs="components"),
+    "extra_trees": ExtraTrees(),
+    "boosted_trees": Boosting(n_trees=140, depth=5),
+}
+_DEFAULTS = {
+    False: ("steps_kernel", "smooth_kernel", "even_kernel"),
+    True: ("steps_kernel", "softmax_kernel", "extra_trees"),
+}
+# A member with less than this share of the largest weight is left out.
+_SMALLEST_WEIGHT = 0.15
 
 
-def candidates(targets: Array, classifies: bool, is_small: bool) -> dict[str, BoxCox | None]:
-    """The names of the priors worth trying, each with its transform of the target."""
-    names = ["mixed", "smooth", "steps"]
-    if classifies:  # a label tells less than a number, so these priors are tighter
-        names = ["mixed", "even", "ranks", "smooth ranks"]
-    transforms = dict.fromkeys(names + ["plain"] * is_small)
-    box_cox = None if classifies else _least_skewed(targets)
-    return transforms | {"root": box_cox} if box_cox else transforms
+def member_names(classifies: bool) -> list[str]:
+    return list(_FOR_CLASSES if classifies else _FOR_NUMBERS)
 
 
-def _least_skewed(targets: Array) -> BoxCox | None:
-    """The square root or the logarithm, if either leaves the target less skewed than it is."""
-    if targets.shape[1] > 1 or targets.min() < 0 or targets.std() <= 1e-6 * targets.mean():
-        return None
-    shift, top = 0.02 * float(targets.std()), float(targets.max())
-    power = min((1.0, 0.5, 0.0), key=lambda p: abs(skew(boxcox(targets[:, 0] + shift, p))))
-    return None if power == 1 else BoxCox(power, shift, top)
+def default_weights(distinct: Sample, classifies: bool) -> dict[str, float]:
+    """The members that suit these targets. Those that are used without a search have weight 1."""
+    targets, unsuited = distinct.targets, []
+    if not classifies:
+        # Over a narrow range, a root or a logarithm is nearly a straight line.
+        is_size = (
+            targets.shape[1] == 1 and targets.min() >= 0 and targets.std() > targets.mean() / 4
+        )
+        is_skewed = is_size and np.mean((targets - targets.mean()) ** 3) > 0.7 * targets.std() ** 3
+        unsuited = ["root_target_kernel"] * (not is_size) + ["log_target_kernel"] * (not is_skewed)
+    suited = (name for name in member_names(classifies) if name not in unsuited)
+    return {name: float(name in _DEFAULTS[classifies]) for name in suited}
 
 
-@dataclass
-class Member:
-    """A learned kernel with its transforms.
-
-    Attributes:
-        name: The name of the prior that it was learned under.
-        mixes: Each feature's share of each curve, of shape (curves, features).
-        box_cox: The transform of the target, if there is one.
-        share: Its weight in the average of all members.
-    """
-
-    name: str
-    mixes: Array
-    kernel: WeightedKernel
-    box_cox: BoxCox | None
-    share: float = 1.0
-
-    @classmethod
-    def learn(
-        cls, name: str, box_cox: BoxCox | None, curves: MonotoneCurves, distinct: Sample
-    ) -> Member:
-        """Learn a kernel under the prior ``name``, from rows that all differ."""
-        size = max(_FEWEST_LEARNED_ROWS, _MOST_LEARNED_CELLS // distinct.rows.shape[1])
-        sample = distinct[np.sort(np.random.default_rng(0).permutation(len(distinct))[:size])]
-        targets = box_cox.forward(sample.targets) if box_cox else sample.targets
-        scaling = Scaling.standardising(targets)
-        # One-hot targets are only centred. Scaling would make a rare class count like a common one.
-        is_one_hot = targets.shape[1] > 1 and np.allclose(targets.sum(axis=1), 1)
-        scaled = targets - scaling.offset if is_one_hot else scaling(targets)
-        mixes, kernel = learn_kernel(_PRIORS[name], curves, replace(sample, targets=scaled))
-        return cls(name, mixes, kernel, box_cox)
-
-    def targets(self, sample: Sample) -> Array:
-        return self.box_cox.forward(sample.targets) if self.box_cox else sample.targets
-
-    def adjusted(
-        self,
-        gamma: float = 1.0,
-        roughness: float = 1.0,
-        transform: float = 1.0,
-        contrast: float = 1.0,
-        weights: Array | float = 1.0,
-    ) -> Member:
-        """A copy with the factors that a study searches. A factor of 1 changes nothing."""
-        mixes, amplitudes = self.mixes.copy(), self.kernel.amplitudes.copy()
-        mixes[1:] *= transform
-        amplitudes[LAPLACIAN] *= roughness
-        amplitudes[RBF] /= roughness
-
-        def rescaled(learned: Array, order: int) -> Array:
-            powers = learned**contrast
-            size = np.linalg.norm(learned, order) / np.linalg.norm(powers, order)
-            return powers * size * weights * np.sqrt(gamma)
-
-        smooth, rough = rescaled(self.kernel.smooth, 2), rescaled(self.kernel.rough, 1)
-        kernel = WeightedKernel(amplitudes, smooth, rough)
-        return replace(self, mixes=mixes / mixes.sum(axis=0), kernel=kernel)
+def shares_of(weights: Mapping[str, float], classifies: bool) -> dict[str, float]:
+    """The members that count, and their shares of 1."""
+    known = member_names(classifies)
+    for name, weight in weights.items():
+        require(name in known, "A member", name, f"one of {', '.join(known)}")
+        require(is_number(weight) and 0 <= weight < np.inf, name, weight, "a number from 0 up")
+    largest = max(weights.values(), default=0)
+    kept = {n: weights[n] for n in known if weights.get(n, 0) >= _SMALLEST_WEIGHT * largest > 0}
+    return {name: weight / sum(kept.values()) for name, weight in kept.items()}
 
 
-def fit_members(
-    members: Sequence[Member], curves: MonotoneCurves, C: float, solver: Solver, sample: Sample
-) -> Average:
-    """Fit a KELM for each member, and average them by their shares."""
-    parts: list[Predictor] = []
-    for member in members:
-        embed = Embedding(curves, member.mixes)
-        embedded = Sample(embed(sample.rows), member.targets(sample), sample.weights)
-        fitted = solver.fit(member.kernel, C, embedded)
-        parts.append(Chain([embed, fitted, member.box_cox] if member.box_cox else [embed, fitted]))
-    return Average(parts, np.array([member.share for member in members]))
+def fit_member(name: str, distinct: Sample, classifies: bool, solver: Solver, C: float) -> Member:
+    """Fit rows that all differ. The member stays near them, so that a glitch cannot mislead it."""
+    # Weights count rows, so those that were scaled to a sum of 1 would leave only the priors.
+    weights = distinct.weights / min(float(np.median(distinct.weights)), 1)
+    sample = Sample(distinct.rows, distinct.targets, weights)
+    learner = (_FOR_CLASSES if classifies else _FOR_NUMBERS)[name]
+    predictor, reliance = learner.fit(sample, classifies, solver, C, zlib.crc32(name.encode()))
+    reliance = reliance if reliance.any() else np.ones_like(reliance)
+    predictor = bounded(predictor, sample.rows, None if classifies else sample.targets)
+    return Member(name, predictor, reliance / reliance.sum())

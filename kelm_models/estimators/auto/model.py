@@ -2,26 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
 
 from kelm_models.arrays import Array
 from kelm_models.checks import require, require_positive
-from kelm_models.estimators.auto.members import Member, fit_members
-from kelm_models.estimators.auto.selection import MemberSelection
+from kelm_models.estimators.auto.members import default_weights, fit_member, shares_of
 from kelm_models.estimators.base import Regressor, ScoringClassifier, parameters
 from kelm_models.estimators.kelm import KernelModel
-from kelm_models.features.folds import Folds
 from kelm_models.linalg.samples import Sample
-from kelm_models.linalg.threads import reproducible_threads
-from kelm_models.options import SEARCH_ROWS
-from kelm_models.predictors.layers import Predictor
-from kelm_models.predictors.weighted import MonotoneCurves
+from kelm_models.linalg.threads import reproducible_threads, thread_map
+from kelm_models.predictors.layers import Average, Predictor
 
-_FOLDS = 5
+# The members of a longer table are fitted in turn, so that one matrix is held at a time.
+_MOST_ROWS_IN_PARALLEL = 3000
 
 
 @parameters
@@ -29,51 +27,52 @@ class AutoKELM(KernelModel):
     """What the regressor and the classifier of ``auto`` share.
 
     Args:
+        members: A weight for each member by name, such as a study's ``best_params``. By default
+            a few that suit most tables have equal weights.
         C: A factor on the learned kernels. Above 1 follows the training rows more closely.
-        members: Kernels that are already learned. An objective sets them; by default ``fit``
-            learns them.
-        curves: The feature transforms that ``members`` were learned with.
 
     Attributes:
-        feature_weights_: How fast the kernels fall along each feature, as shares of 1.
+        shares_: Each member's share of 1 in a prediction, by name.
+        feature_weights_: How much the members rely on each feature, as shares of 1.
     """
 
+    members: Mapping[str, float] | None = None
     C: float = 1.0
-    members: Sequence[Member] | None = None
-    curves: MonotoneCurves | None = None
 
     def solve(self, sample: Sample) -> Predictor:
         require_positive(C=self.C)
-        if self.members is not None and self.curves is not None:
-            return fit_members(self.members, self.curves, self.C, self.make_solver(), sample)
-        # Merged rows are sorted, so the folds do not depend on the order of the table.
-        distinct, classifies = sample.merged(), is_classifier(self)
-        n_rows = len(distinct)
-        require(n_rows > 1, "The number of different rows", f"n_samples={n_rows}", "at least 2")
-        labels = distinct.targets.argmax(axis=1)
-        folds = Folds.draw(
-            min(_FOLDS, n_rows), distinct, labels, None, classifies, SEARCH_ROWS, seed=0
+        # Merged rows are sorted, so the model does not depend on the order of the table.
+        distinct, classifies, solver = sample.merged(), is_classifier(self), self.make_solver()
+        weights = default_weights(distinct, classifies) if self.members is None else self.members
+        shares = shares_of(weights, classifies)
+        require(bool(shares), "members", self.members, "weights of which one is above 0")
+
+        def fit(name: str) -> Predictor:
+            return fit_member(name, distinct, classifies, solver, self.C)
+
+        with reproducible_threads(None):
+            parts = (map if len(distinct) > _MOST_ROWS_IN_PARALLEL else thread_map)(fit, shares)
+            return Average(list(parts), np.array([*shares.values()]))
+
+    @property
+    def shares_(self) -> dict[str, float]:
+        average: Any = self.predictor_
+        return dict(
+            zip((part.name for part in average.parts), average.shares.tolist(), strict=True)
         )
-        with reproducible_threads():
-            selection = MemberSelection(distinct[folds.rows], folds.renumbered(), classifies)
-            members = selection.select()
-        return fit_members(members, selection.curves, self.C, self.make_solver(), distinct)
 
     @property
     def feature_weights_(self) -> Array:
         average: Any = self.predictor_
-        kernels = (part.steps[1].kernel for part in average.parts)
-        weighted = (s * k.relevance() for s, k in zip(average.shares, kernels, strict=True))
-        return np.sum(list(weighted), axis=0)
+        return average.shares @ [part.feature_weights for part in average.parts]
 
 
 @parameters
 class AutoKELMRegressor(Regressor, AutoKELM):
     """The ``auto`` model for numbers, without a study.
 
-    It learns a few kernels by gradient steps on the marginal likelihood, each with a weight and a
-    transform for every feature, and averages their KELMs. Features need no scaling.
-    :class:`TunedRegressor` adds a search around those kernels, and intervals.
+    It averages KELMs whose kernels it learns, with a weight for every feature. Features need no
+    scaling. :class:`TunedRegressor` searches for the best members, and adds intervals.
 
     Example:
         >>> X = np.random.default_rng(0).uniform(-2, 2, (100, 2))
@@ -87,11 +86,22 @@ class AutoKELMRegressor(Regressor, AutoKELM):
 class AutoKELMClassifier(ScoringClassifier, AutoKELM):
     """The ``auto`` model for classes, without a study.
 
-    It is an :class:`AutoKELMRegressor` on one-hot targets, with priors that suit labels.
-    :class:`TunedClassifier` adds a search and calibrated probabilities.
+    It averages the probabilities of two KELMs and a forest, and its scores are those.
+    :class:`TunedClassifier` searches for the best members, and calibrates the average.
 
     Example:
         >>> X = np.random.default_rng(0).uniform(-2, 2, (100, 2))
         >>> AutoKELMClassifier().fit(X, X[:, 1] > 0).predict([[0, 1]]).tolist()
         [True]
     """
+
+    def predict_proba(self, X: ArrayLike) -> Array:
+        """Give each class's probability.
+
+        Args:
+            X: Rows with the columns that ``fit`` was given.
+
+        Returns:
+            Probabilities of shape (rows, classes), in the order of ``classes_``.
+        """
+        return self._outputs(X)

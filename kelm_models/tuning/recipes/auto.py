@@ -1,53 +1,48 @@
-"""The search of ``auto``: gradient steps find good kernels, and the study searches around them.
+"""The search of ``auto``: which members to average, and with what weights.
 
-Every parameter is a factor on what the gradient steps learned, so 1 leaves that as it is.
+Each fold fits a member from its own training rows alone, and only once. A trial then merely
+averages the members' held-out outputs.
 """
 
 from __future__ import annotations
 
 import threading
-from functools import partial
+from collections.abc import Iterable
+from itertools import product
 from typing import Any
 
 import numpy as np
-from optuna import Study
+from optuna.distributions import FloatDistribution
 
 from kelm_models.arrays import Array
 from kelm_models.checks import require_positive
-from kelm_models.estimators.auto.members import Member
+from kelm_models.estimators.auto.members import (
+    default_weights,
+    fit_member,
+    member_names,
+    shares_of,
+)
 from kelm_models.estimators.auto.model import AutoKELMClassifier, AutoKELMRegressor
-from kelm_models.estimators.auto.selection import MemberSelection
-from kelm_models.estimators.kelm import SOLVER_SETTINGS
 from kelm_models.linalg.threads import thread_map
-from kelm_models.records import from_record, to_record
+from kelm_models.predictors.calibration import Sharpening
 from kelm_models.tuning.recipes.base import Recipe, Settings
-from kelm_models.tuning.spaces import SearchSpace, log_range
-from optuna_swarm import setdefault_attr
-
-_MEMBERS_KEY = "auto_members"
-# The largest factor, either way, on a table with plenty of rows.
-_LARGEST_FACTORS = {"C": 30, "gamma": 10, "roughness": 10, "transform": 5, "contrast": 1.5}
-_LARGEST_WEIGHT_FACTOR = 2
-_PLENTY_OF_ROWS = 1000
-_MOST_SEARCHED_WEIGHTS = 12
-# With fewer rows for each feature, kernels that have seen every target would give intervals that
-# are too narrow, and probabilities that are too sure.
-_ROWS_PER_FEATURE_FOR_CALIBRATION = 100
+from kelm_models.tuning.spaces import SearchSpace
 
 
 class AutoRecipe(Recipe):
     estimators = AutoKELMRegressor, AutoKELMClassifier
     standardises = False
-    # Near a good start, accuracy moves in steps that are mostly noise.
-    classification_metric = "brier"
+    extrapolates = False
+    classification_metric = "log_loss"
+    calibrator = Sharpening
+    only_combines = True
+    version = 2
+    n_trials = 96
 
     def prepare(self) -> None:
-        self._selection = MemberSelection(self.sample, self.folds, self.task.classifies)
-        self._learned: list[Member] = []
+        self._defaults = default_weights(self.training.with_weight().merged(), self.task.classifies)
+        self._outputs: dict[tuple[str, float, int], Array] = {}
         self._lock = threading.Lock()
-        # Many trials would overfit a small table, and take too long on a long one.
-        n_rows = len(self._selection.distinct)
-        self.n_trials = 8 * int(np.clip(min(n_rows / 50, 12_000 / n_rows), 3, 10))
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_lock": None}
@@ -56,52 +51,42 @@ class AutoRecipe(Recipe):
         vars(self).update(state, _lock=threading.Lock())
 
     def space(self) -> SearchSpace:
-        largest = dict(_LARGEST_FACTORS)
-        weights = [f"weight_{j}" for j in range(self.n_features)]
-        if len(weights) <= _MOST_SEARCHED_WEIGHTS:
-            largest |= dict.fromkeys(weights, _LARGEST_WEIGHT_FACTOR)
-        # The ranges are narrow on a small table, where a wide search would only fit noise.
-        trust = min(1, len(self._selection.distinct) / _PLENTY_OF_ROWS)
-        factors = {name: round(1 + (most - 1) * trust**2, 3) for name, most in largest.items()}
-        searched = {name: log_range(round(1 / f, 3), f) for name, f in factors.items()}
-        return SearchSpace(searched, {name: 1.0 for name in weights if name not in searched})
+        unsuited = (n for n in member_names(self.task.classifies) if n not in self._defaults)
+        searched = dict.fromkeys(self._defaults, FloatDistribution(0, 1))
+        return SearchSpace(searched, dict.fromkeys(unsuited, 0.0) | {"C": 1.0})
 
     def start(self) -> dict[str, float]:
-        return dict.fromkeys(self.space().searched, 1.0)
-
-    def attach(self, study: Study) -> None:
-        """The study keeps the members, since gradient steps end elsewhere on another machine."""
-        stored = setdefault_attr(study, _MEMBERS_KEY, lambda: to_record(self._members()))
-        self._learned = from_record(stored)
+        return self._defaults
 
     def model(self, settings: Settings) -> Any:
-        members = [self._adjusted(settings, member) for member in self._members()]
-        own = {name: settings[name] for name in ("C", *SOLVER_SETTINGS) if name in settings}
-        return super().model({"curves": self._selection.curves, "members": members} | own)
+        own = dict(settings)
+        members = {name: own.pop(name) for name in member_names(self.task.classifies)}
+        return super().model(own | {"members": members})
+
+    def prepare_trials(self, trials: Iterable[Settings]) -> None:
+        models = {(name, s["C"]): s for s in trials for name in self._shares(s)}
+        with self._lock:
+            jobs = [(*key, fold) for key, fold in product(models, range(len(self.folds)))]
+            jobs = [job for job in jobs if job not in self._outputs]
+            found = thread_map(lambda job: self._held_out(models[job[:2]], job[0], job[2]), jobs)
+            self._outputs.update(zip(jobs, found, strict=True))
 
     def fold_outputs(self, settings: Settings) -> list[Array]:
-        outputs = [
-            np.concatenate(self._selection.fold_outputs(member, settings["C"])) * member.share
-            for member in self.model(settings).members
+        self.prepare_trials([settings])
+        if not (shares := self._shares(settings)):
+            raise np.linalg.LinAlgError("No member has any weight.")
+        return [
+            np.sum([s * self._outputs[n, settings["C"], fold] for n, s in shares.items()], axis=0)
+            for fold in range(len(self.folds))
         ]
-        return np.split(np.sum(outputs, axis=0), np.cumsum([len(v) for _, v in self.folds])[:-1])
 
-    def calibration_outputs(self, settings: Settings) -> list[Array]:
-        if not self._selection.needs_nesting(_ROWS_PER_FEATURE_FOR_CALIBRATION):
-            return self.fold_outputs(settings)
-        adjust = partial(self._adjusted, settings)
-        nested = partial(self._selection.nested_outputs, C=settings["C"], adjust=adjust)
-        by_member = thread_map(nested, self._members())
-        shares = [member.share for member in self._members()]
-        return [np.tensordot(shares, outputs, axes=1) for outputs in zip(*by_member, strict=True)]
+    def _shares(self, settings: Settings) -> dict[str, float]:
+        classifies = self.task.classifies
+        return shares_of({name: settings[name] for name in member_names(classifies)}, classifies)
 
-    def _adjusted(self, settings: Settings, member: Member) -> Member:
-        require_positive(**{name: v for name, v in settings.items() if name != "solver"})
-        weights = np.array([settings[f"weight_{j}"] for j in range(self.n_features)])
-        factors = {name: settings[name] for name in _LARGEST_FACTORS if name != "C"}
-        return member.adjusted(weights=weights, **factors)
-
-    def _members(self) -> list[Member]:
-        with self._lock:
-            self._learned = self._learned or self._selection.select()
-        return self._learned
+    def _held_out(self, settings: Settings, name: str, fold: int) -> Array:
+        require_positive(C=settings["C"])
+        (train, held_out), solver = self.folds[fold], self.model(settings).make_solver()
+        distinct = self.sample[train].merged()
+        member = fit_member(name, distinct, self.task.classifies, solver, settings["C"])
+        return member(self.sample.rows[held_out])

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, TypeAlias
 
-from optuna import Study
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
@@ -17,6 +16,7 @@ from kelm_models.estimators.kelm import KernelModel
 from kelm_models.estimators.preprocessing import FixedScaler
 from kelm_models.features.folds import Folds
 from kelm_models.linalg.samples import Sample
+from kelm_models.predictors.calibration import Calibration, Calibrator
 from kelm_models.predictors.layers import Chain, Predictor, Scaling
 from kelm_models.predictors.tasks import Task
 from kelm_models.tuning.spaces import SearchSpace
@@ -35,10 +35,13 @@ class Recipe:
         estimators: The model's regressor and classifier.
         constants: Parameters of those that are neither searched nor the user's to set.
         standardises: Whether the model needs standardised features.
-        extrapolates: Whether its predictions can leave the range of the targets.
+        extrapolates: Whether its predictions can run away outside the training rows.
         is_random: Whether its score depends on the seed.
         prefers_topics: Whether text should be reduced to topics although it takes sparse rows.
         classification_metric: Its default metric for classes.
+        calibrator: What turns its outputs for classes into probabilities.
+        only_combines: Whether its trials only combine held-out outputs that they all share.
+        version: Counts the recipes of this model. A study of an earlier one cannot go on.
         n_trials: Its default budget.
         given: The model's name, or the user's own estimator.
         training: All training rows, as they were given.
@@ -54,6 +57,9 @@ class Recipe:
     is_random: ClassVar[bool] = False
     prefers_topics: ClassVar[bool] = False
     classification_metric: ClassVar[str] = "accuracy"
+    calibrator: ClassVar[type[Calibrator]] = Calibration
+    only_combines: ClassVar[bool] = False
+    version: ClassVar[int] = 1
     n_trials = 300
 
     def __init__(self, given: Any, task: Task, training: Sample, folds: Folds, seed: int) -> None:
@@ -95,9 +101,6 @@ class Recipe:
         """Parameters that are known to be good, to be tried first."""
         return {}
 
-    def attach(self, study: Study) -> None:
-        """Read from a study, or store in it, whatever gives its parameters their meaning."""
-
     def model(self, settings: Settings) -> Any:
         """The unfitted estimator, which takes scaled rows."""
         return self.estimators[self.task.classifies](**self.constants, **settings)
@@ -130,11 +133,10 @@ class Recipe:
         """Fit scaled rows that are already validated."""
         return self.model(settings).solve(sample)
 
+    def prepare_trials(self, trials: Iterable[Settings]) -> None:
+        """Compute, on all threads, whatever a batch of trials shares."""
+
     def fold_outputs(self, settings: Settings) -> list[Array]:
         """Each fold's held-out outputs. Raises ``LinAlgError`` if rounding could decide them."""
         sample = self.sample
         return [self.solve(settings, sample[t])(sample.rows[v]) for t, v in self.folds]
-
-    def calibration_outputs(self, settings: Settings) -> list[Array]:
-        """The held-out outputs that the final model's uncertainty is learned from."""
-        return self.fold_outputs(settings)
