@@ -1,4 +1,4 @@
-"""Default settings against tree ensembles, on held-out rows."""
+"""Default settings on the source articles' tables, on long tables, on series and on text."""
 
 import json
 import tempfile
@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.stats import gmean
 from sklearn import ensemble
 from sklearn.metrics import accuracy_score
 from sklearn.metrics import root_mean_squared_error as rmse
@@ -15,12 +14,12 @@ from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import minmax_scale
 
 from benchmarks.common import markdown_table, run_chosen, run_python, seconds
-from benchmarks.tables import DEVELOPMENT, REPORTED, load
+from benchmarks.tables import load
 from kelm_models import TunedClassifier, TunedRegressor, load_model, tune_table
 
 
-def splits(name, data, count=3, stratified=False):
-    X, y = load(name, data)
+def splits(name, data, count=3, stratified=False, most_rows=None):
+    X, y = load(name, data, most_rows)
     options = {"test_size": 0.3, "stratify": y if stratified else None}
     return [train_test_split(X, y, random_state=seed, **options) for seed in range(count)]
 
@@ -37,21 +36,6 @@ def trees(kind):
 
 def mean_score(model, parts, measure):
     return np.mean([measure(actual, model.fit(X, y).predict(new)) for X, new, y, actual in parts])
-
-
-def regression(data, names=REPORTED):
-    rows = []
-    for name in names:
-        parts = splits(name, data)
-        auto, hkelm = (mean_score(TunedRegressor(m), parts, rmse) for m in ("auto", "hkelm"))
-        best = min(mean_score(model, parts, rmse) for model in trees("Regressor"))
-        rows.append(
-            [name, "{} x {}".format(*load(name, data)[0].shape), auto, auto / best, auto / hkelm]
-        )
-    ratios = np.array([row[-2:] for row in rows])
-    for label, summary in (("Geometric mean", gmean), ("Median", np.median), ("Worst", np.max)):
-        rows.append([label, "", "", *summary(ratios, axis=0)])
-    return markdown_table(["Table", "Size", "auto's RMSE", "/ trees", "/ hkelm"], rows)
 
 
 def airfoil(data):
@@ -145,6 +129,5 @@ def text(data):
 
 
 if __name__ == "__main__":
-    parts = regression, airfoil, classification, large, series, text
-    optional = {"development": partial(regression, names=DEVELOPMENT)}
-    run_chosen({part.__name__: part for part in parts}, __doc__, optional)
+    parts = airfoil, classification, large, series, text
+    run_chosen({part.__name__: part for part in parts}, __doc__)

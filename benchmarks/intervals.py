@@ -70,7 +70,7 @@ def tables(data):
     lines, every = [], []
     for name in FOR_INTERVALS:
         parts, scores = zip(
-            *(rows_and_scores(*part) for part in splits(name, data, 2)), strict=True
+            *(rows_and_scores(*part) for part in splits(name, data, 2, most_rows=1500)), strict=True
         )
         every.append(rows := pd.concat(parts))
         own, one_width, peer = np.mean(scores, axis=0)

@@ -14,6 +14,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+import optuna
 import pandas as pd
 from joblib import Parallel, delayed
 from scipy.stats import gmean
@@ -71,6 +72,7 @@ def extra_trees(kind, X, y, new):
 
 def auto(kind, X, y, new, **options):
     """The time includes the validation score, which `kelm tune` would show."""
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
     warnings.simplefilter("ignore", kelm_models.OutsideDataWarning)
     model = getattr(kelm_models, f"Tuned{kind}")(n_jobs=1, **options)
     with patch.object(Tuner, "tune", autospec=True, side_effect=Tuner.tune) as spy:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -89,6 +89,9 @@ class KernelExpansion:
     centres: Matrix
     coefficients: Array
     intercept: Array
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_gram"}
 
     @cached_property
     def _gram(self) -> Gram:

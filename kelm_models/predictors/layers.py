@@ -26,13 +26,15 @@ class Layer:
 
     weights: Array
     bias: Array
-    activation: Literal["sigmoid", "tanh", "none"] = "none"
+    activation: Literal["sigmoid", "tanh", "relu", "none"] = "none"
 
     def __call__(self, rows: Matrix) -> Array:
         values = rows @ self.weights
         values += self.bias
         if self.activation == "none":
             return values
+        if self.activation == "relu":
+            return np.maximum(values, 0, out=values)
         return (expit if self.activation == "sigmoid" else np.tanh)(values, out=values)
 
 

@@ -39,6 +39,7 @@ _MEMBERS = {
     "log_target_kernel": Message("A kernel on the logarithm of the target"),
     "softmax_kernel": Message("A kernel on the odds of the classes"),
     "additive_kernel": Message("A sum of one curve for each input"),
+    "neural_networks": Message("Four small neural networks"),
     "extra_trees": Message("A forest of random trees"),
     "boosted_trees": Message("Gradient-boosted trees"),
 }

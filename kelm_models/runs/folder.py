@@ -137,9 +137,10 @@ class RunFolder(ExitStack):
         if changed & _READING and (advice := self.advice_for_earlier_run()):
             names = ", ".join(sorted(changed & _READING))
             raise ValueError(f"The table now reads otherwise ({names}), or has changed. {advice}")
-        if "recipe" in changed and "model" not in changed:
-            model = self._settings["model"]
-            raise ValueError(f"{model} now has a better search. {self.advice_for_earlier_run()}")
+        if changed & {"recipe", "model"} == {"recipe"} and (
+            advice := self.advice_for_earlier_run()
+        ):
+            raise ValueError(f"{self._settings['model']} now has a better search. {advice}")
         check_same_settings(
             stored, self._settings, self._path, kind="run", ignore=(*ignore, "recipe")
         )

@@ -24,6 +24,7 @@ from kelm_models.tuning.objective import Objective
 # With this many rows for each searched parameter, a search gains under 1% by luck. That is less
 # than the folds lose by training on part of the rows. Counts of right labels are far more erratic.
 _ROWS_PER_PARAMETER, _ROWS_PER_PARAMETER_FOR_COUNTS = 250, 1000
+_FEWEST_STEADY_ROWS = 400
 _MOST_SEARCHED_FOLDS, _NESTED_FOLDS = 10, 4
 
 Params = Mapping[str, Any]
@@ -42,7 +43,10 @@ def validation_scores(
     # Many folds, such as single rows, share a search.
     parts = np.array_split(np.arange(n_folds), min(n_folds, _MOST_SEARCHED_FOLDS))
     usable = [trial.params for trial in trials if trial.value != math.inf]
-    if objective.recipe.only_combines and n_folds > 1:
+    # Members are costly to fit again, and the few weights among them leave little to luck. So each
+    # fold takes the trial that is best on the others, except where a few right labels decide.
+    is_erratic = counts and len(objective.rows) < _FEWEST_STEADY_ROWS
+    if objective.recipe.only_combines and n_folds > 1 and not is_erratic:
         outputs = (objective.fold_outputs(params) for params in usable)
         losses = np.array([[*map(metric.loss, objective.held_out, own)] for own in outputs])
         best = (usable[np.delete(losses, part, axis=1).sum(axis=1).argmin()] for part in parts)

@@ -22,7 +22,7 @@ def snapshot(folder="run"):
 
 def test_demo(kelm, table):
     output = kelm("demo --out run --trials 40")
-    for expected in ("40/40", "RMSE", "Best parameters", "optuna-dashboard sqlite:///run/study.db"):
+    for expected in ("40/40", "RMSE", "Members", "optuna-dashboard sqlite:///run/study.db"):
         assert expected in output
     assert metrics()["test"]["rmse"] < metrics()["baselines"]["mean"]["rmse"]
 

@@ -34,7 +34,8 @@ def plots(page):
 
 def test_the_report_works_offline_and_reproduces_its_run(kelm, table, open_offline):
     table.rename(columns={"gap": HOSTILE}).to_csv("data.csv", index=False)
-    kelm("tune data.csv --target strength --out run --trials 16 --seed 4 --param C=0.001:0.001")
+    weak = "C=0.001 extra_trees=0 boosted_trees=0 neural_networks=0"
+    kelm(f"tune data.csv --target strength --out run --trials 16 --seed 4 --param {weak}")
     page = open_offline("run/report.html")
     expect(page.locator(".lead")).to_contain_text(f"Test RMSE: {metrics()['test']['rmse']:.4g}")
     expect(page.locator(".lead")).to_contain_text(f"miss by {metrics()['test']['mae']:.3g}")
@@ -44,7 +45,9 @@ def test_the_report_works_offline_and_reproduces_its_run(kelm, table, open_offli
     square = drawn["Predicted against actual"]["layout"]
     assert square["xaxis"]["range"] == square["yaxis"]["range"]
     assert drawn["Convergence"]["layout"]["xaxis"]["dtick"] == 1
-    assert "bound." not in page.inner_text("body")  # auto's narrow ranges call for no advice
+    assert "bound." not in page.inner_text("body")  # a member without weight calls for no advice
+    for name, share in metrics()["members"].items():
+        expect(page.get_by_role("row", name=f"{name} {share:.0%}")).to_have_count(1)
     expect(page.get_by_role("cell", name=HOSTILE)).to_have_count(2)
     expect(page.locator(".ytick", has_text=HOSTILE[:20])).to_have_count(1)
     expect(page.locator("a")).to_have_count(0)

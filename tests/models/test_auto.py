@@ -1,64 +1,99 @@
 import numpy as np
-import optuna
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose
-from scipy.optimize import approx_fprime
-from scipy.stats import multivariate_normal
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import make_friedman1
 from sklearn.ensemble import ExtraTreesRegressor
-from sklearn.gaussian_process.kernels import RBF, DotProduct, Matern
 from sklearn.linear_model import RidgeCV
+from sklearn.metrics import log_loss
 from sklearn.metrics import root_mean_squared_error as rmse
-from sklearn.metrics.pairwise import laplacian_kernel
 from sklearn.model_selection import train_test_split
 
-from kelm_models import AutoKELMRegressor, TunedClassifier, TunedRegressor, make_objective
-from kelm_models.estimators.auto.likelihood import MarginalLikelihood, Prior
-from kelm_models.linalg.samples import Sample
-from kelm_models.predictors.weighted import Embedding, MonotoneCurves, WeightedKernel
+from kelm_models import (
+    AutoKELMClassifier,
+    AutoKELMRegressor,
+    TunedClassifier,
+    TunedRegressor,
+    make_objective,
+    tune_table,
+)
 from tests.models.tables import wavy
 
 
-def test_the_kernel_is_the_sum_of_scikit_learns():
-    rng = np.random.default_rng(0)
-    u, plain, smooth, rough = (
-        rng.normal(size=(30, 3)),
-        rng.normal(size=(30, 3)),
-        rng.random(3),
-        rng.random(3),
-    )
-    expected = 2 * RBF(1 / smooth)(u) + 3 * Matern(1 / smooth, nu=1.5)(u) + 7
-    expected += 5 * laplacian_kernel(u * rough, gamma=1) + DotProduct(0)(plain) / 3
-    rows = np.hstack([u, plain])
-    kernel = WeightedKernel(np.array([2.0, 3, 5, 1, 7]), smooth, rough)
-    assert_allclose(kernel.gram(rows)(rows), expected, atol=1e-7)
+def test_the_plain_estimator_is_the_first_trial_of_a_study_and_takes_its_best_parameters():
+    (X, y), (new, _) = wavy(100), wavy(50, seed=1)
+    first, later = (TunedRegressor(n_trials=n).fit(X, y) for n in (1, 16))
+    assert_allclose(AutoKELMRegressor().fit(X, y).predict(new), first.predict(new))
+    plain = AutoKELMRegressor(members=later.best_params_).fit(X, y)
+    assert_allclose(plain.predict(new), later.predict(new))
+    assert_allclose(plain.feature_weights_, later.feature_weights_)
 
 
-def test_the_evidence_and_its_gradient():
+def test_small_weights_are_left_out_and_wrong_ones_refused():
+    X, y = wavy(40)
+    members = {"extra_trees": 3, "smooth_kernel": 1, "boosted_trees": 0.4}
+    model = AutoKELMRegressor(members=members).fit(X, y)
+    assert model.shares_ == {"smooth_kernel": 0.25, "extra_trees": 0.75}
+    for wrong, cause in [
+        ({"softmax_kernel": 1}, "must be one of steps_kernel"),
+        ({"extra_trees": -1}, "from 0 up"),
+        ({"extra_trees": 0}, "one is above 0"),
+        (["extra_trees"], "a dict of weights"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            AutoKELMRegressor(members=wrong).fit(X, y)
+    with pytest.raises(ValueError, match="from 0 up"):
+        make_objective("auto", X, y, params={"extra_trees": "many"})
+    with pytest.raises(ValueError, match="a weight above 0"):
+        make_objective("auto", X, y, params=dict.fromkeys(make_objective("auto", X, y).start, 0))
+
+
+@pytest.mark.parametrize("classifies", [False, True])
+def test_no_member_sees_the_targets_that_it_is_scored_on(classifies):
     X, y = wavy(60)
-    sample = Sample(X, (y - y.mean())[:, None], np.random.default_rng(0).uniform(1, 3, 60))
-    curves = MonotoneCurves.of(X)
-    evidence = MarginalLikelihood(Prior((0, 1, 2, 3), (0, 1, 4), 1), curves, sample)
-
-    def by_scipy(logs):
-        mixes, kernel, noise = evidence.unpack(logs)
-        rows, targets = Embedding(curves, mixes)(X), sample.targets[:, 0]
-        covariance = kernel.gram(rows)(rows) + np.diag(noise / sample.weights)
-        covariance *= targets @ np.linalg.solve(covariance, targets) / 60
-        prior = np.sum((logs / evidence.spreads) ** 2) / 2
-        return prior - multivariate_normal(cov=covariance).logpdf(targets)
-
-    a, b = np.random.default_rng(1).normal(size=(2, len(evidence.spreads))) / 2
-    assert evidence(a)[0] - evidence(b)[0] == pytest.approx(by_scipy(a) - by_scipy(b))
-    assert_allclose(evidence(a)[1], approx_fprime(a, by_scipy, 1e-6), atol=2e-3)
+    y = (y > 100).astype(int) if classifies else np.exp(y - 100)
+    folds = [(np.arange(40), np.arange(40, 60))]
+    other = np.append(y[:40], y[40:][::-1])
+    options = {"cv": folds, "metric": "brier" if classifies else "rmse"}
+    objectives = [make_objective("auto", X, own, **options) for own in (y, other)]
+    every = dict.fromkeys(objectives[0].distributions, 1.0)
+    assert_array_equal(*(objective.fold_outputs(every) for objective in objectives))
 
 
-def test_the_plain_estimator_is_as_good_as_the_first_trial_of_a_study():
-    (X, y), (new, actual) = wavy(200), wavy(200, seed=1)
-    plain, first = AutoKELMRegressor().fit(X, y), TunedRegressor(n_trials=1).fit(X, y)
-    assert rmse(actual, plain.predict(new)) < 1.05 * rmse(actual, first.predict(new))
-    assert_allclose(plain.feature_weights_, first.feature_weights_, atol=0.05)
+def steps(X):
+    return 2.0 * (X[:, 0] > 0.2) * (X[:, 1] < 0.4) + (X[:, 2] > -0.5)
+
+
+@pytest.mark.parametrize(
+    ("truth", "kinds"),
+    [(steps, ("_trees", "steps_kernel")), (lambda X: X[:, 0] * X[:, 1] + X[:, 2] ** 2, "_kernel")],
+    ids=["steps", "polynomial"],
+)
+def test_the_study_picks_the_members_that_suit_the_target(truth, kinds):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (1200, 4))
+    y = truth(X) + 0.02 * rng.normal(size=1200)
+    model = TunedRegressor().fit(X[:200], y[:200])
+    shares = model.best_estimator_.shares_
+    assert sum(share for name, share in shares.items() if name.endswith(kinds)) > 0.6
+    trees = ExtraTreesRegressor(50, random_state=0).fit(X[:200], y[:200])
+    assert rmse(y[200:], model.predict(X[200:])) < rmse(y[200:], trees.predict(X[200:]))
+
+
+def test_probabilities_of_the_plain_classifier_are_near_the_true_ones():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3300, 2))
+    chances = 1 / (1 + np.exp(-2 * X[:, 0] * X[:, 1] - X[:, 0]))
+    y = rng.random(3300) < chances
+    found = AutoKELMClassifier().fit(X[:300], y[:300]).predict_proba(X[300:])
+    assert_allclose(found.sum(axis=1), 1)
+    assert log_loss(y[300:], found) < 1.1 * log_loss(y[300:], chances[300:])
+
+
+@pytest.mark.slow
+def test_a_table_without_noise_is_learned_from_all_its_rows(shared_data, tmp_path):
+    found = tune_table(shared_data / "tables/anneal.csv", target="last", out=tmp_path, test_size=0)
+    assert found["cv"]["accuracy"] > 0.97
 
 
 @pytest.mark.slow
@@ -94,22 +129,12 @@ def test_a_skewed_target_equals_the_slow_loop_and_far_rows_stay_finite():
     X, y = wavy(150)
     y = np.exp(y - 100)
     objective = make_objective("auto", X, y)
-    model = objective.estimator(objective.start)
-    assert any(member.box_cox for member in model.members)
+    params = objective.start | {"log_target_kernel": 1, "root_target_kernel": 1}
+    assert params.keys() == objective.distributions.keys()
+    model = objective.estimator(params)
     errors = [rmse(y[v], model.fit(X[t], y[t]).predict(X[v])) for t, v in objective.folds]
-    assert objective.evaluate(objective.start) == pytest.approx(np.mean(errors))
+    assert objective.evaluate(params) == pytest.approx(np.mean(errors))
     assert np.abs(model.predict(X + 100 * X.std(axis=0))).max() < 1000 * y.max()
-
-
-def test_a_study_keeps_the_members_that_its_parameters_refer_to(monkeypatch):
-    X, y = wavy()
-    study = optuna.create_study()
-    study.optimize(make_objective("auto", X, y), n_trials=2)
-    monkeypatch.setattr("kelm_models.estimators.auto.likelihood._STEPS", 1)
-    resumed = make_objective("auto", X, y)
-    resumed.claim(study)
-    assert resumed.evaluate(study.best_params) == pytest.approx(study.best_value)
-    assert make_objective("auto", X, y).evaluate(study.best_params) > study.best_value
 
 
 def test_airfoil_on_the_articles_split(airfoil):

@@ -52,7 +52,7 @@ def test_an_estimator_reads_a_table_as_the_command_does(model, has_time, tmp_pat
     metrics = tune_table(
         X.assign(y=y), target="y", out=tmp_path, model=model, trials=16, test_size=0
     )
-    assert tuned.study_.best_value == pytest.approx(metrics["cv"]["rmse"])
+    assert tuned.best_params_ == pytest.approx(metrics["best_params"])
     assert_allclose(tuned.predict(new), load_model(tmp_path).predict(new))
     assert_allclose(tuned.best_estimator_.predict(new), tuned.predict(new))
     assert_allclose(clone(tuned.best_estimator_).fit(X, y).predict(new), tuned.predict(new))

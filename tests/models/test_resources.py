@@ -88,14 +88,12 @@ def test_an_exact_fit_obeys_a_containers_limit(tmp_path, monkeypatch, line, fold
             KELMRegressor(solver=solver).fit(np.zeros((5000, 1)), np.zeros(5000))
 
 
-@pytest.mark.parametrize(("model", "n_features"), [("auto", 300), ("cbr", 1500)])
-def test_no_study_attribute_is_too_long_for_mysql(model, n_features, monkeypatch):
-    monkeypatch.setattr("kelm_models.estimators.auto.likelihood._STEPS", 1)
-    X = np.random.default_rng(0).normal(size=(20, n_features))
+def test_no_study_attribute_is_too_long_for_mysql():
+    X = np.random.default_rng(0).normal(size=(20, 1500))
     study = optuna.create_study()
-    study.optimize(make_objective(model, X, X[:, 0], cv=2), n_trials=1)
+    study.optimize(make_objective("cbr", X, X[:, 0], cv=2), n_trials=1)
     sizes = [len(json.dumps(value).encode()) for value in study.user_attrs.values()]
     assert max(sizes) < 65_536 < sum(sizes)
-    resumed = make_objective(model, X, X[:, 0], cv=2)
+    resumed = make_objective("cbr", X, X[:, 0], cv=2)
     resumed.claim(study)
     assert resumed.evaluate(study.best_params) == pytest.approx(study.best_value)

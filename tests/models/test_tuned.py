@@ -72,7 +72,8 @@ def test_an_interrupt_while_telling_leaves_no_half_batch(tmp_path, monkeypatch):
 
 
 def test_a_seeded_optuna_sampler_does_not_repeat_itself_on_resume(tmp_path):
-    model = TunedRegressor(sampler=optuna.samplers.RandomSampler(seed=0), storage=tmp_path / "s.db")
+    sampler = optuna.samplers.RandomSampler(seed=0)
+    model = TunedRegressor("kelm", sampler=sampler, storage=tmp_path / "s.db")
     for n_trials in (8, 16):
         model.set_params(n_trials=n_trials).fit(*wavy())
     assert len({params["C"] for params, _ in trials(model)}) == 16

@@ -8,12 +8,12 @@ That keeps hundreds of free numbers from fitting the noise of a small table.
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from kelm_models.arrays import Array, Rows
-from kelm_models.estimators.auto.columns import N_KINDS, RAMP, Columns, Part
+from kelm_models.estimators.auto.columns import INDICATOR, N_KINDS, RAMP, Columns, Part
 from kelm_models.estimators.auto.likelihoods import Gaussian
 from kelm_models.linalg import blas
 from kelm_models.linalg.pairs import Pairs
@@ -22,6 +22,7 @@ from kelm_models.linalg.term_kernels import STEEPNESS, Family, Term, radial
 
 _NEIGHBOURS_SHARE = 0.8
 _MOMENTUM, _MEMORY, _EPSILON = 0.7, 0.9, 0.3  # of Adam
+_ROWS_PER_VARIABLE, _LEAST_TRUST, _LONG_ROWS = 1.5, 0.3, 4000
 _LEAST_NOISE = 1e-9
 # Each block has its own scale, since noise differs by place. This many rows pull it towards 1.
 _SCALE_PRIOR_ROWS = 60
@@ -35,19 +36,37 @@ class Shape:
 
     Attributes:
         variable_spread: Between variables.
-        column_spread: Between the terms for one variable, and between the columns of one.
-        kind_spread: Between the numbers, their logarithms, the indicators and the ramps.
+        term_spread: Between the terms, for one variable; and between a variable's categories.
+        curve_spread: Between a number and its logarithm.
+        ramp_spread: Between the ramps of a number.
+        kind_spread: Between all numbers, all logarithms, all categories and all ramps.
         block_rows: The rows in one step.
         rate: The longest step. A short one also holds back a kernel with many weights.
     """
 
     terms: tuple[tuple[Family, Part], ...]
     variable_spread: float = 1.0
-    column_spread: float = 0.5
+    term_spread: float = 0.5
+    curve_spread: float = 1.2
+    ramp_spread: float = 0.3
     kind_spread: float = 0.2
     block_rows: int = 256
     n_steps: int = 50
     rate: float = 0.18
+
+    def for_table(self, n_rows: int, n_variables: int) -> Shape:
+        """Few rows cannot tell many variables apart, and many rows can afford more work."""
+        trust = min(max(n_rows / (_ROWS_PER_VARIABLE * n_variables), _LEAST_TRUST), 1)
+        effort = 1 + (n_rows > _LONG_ROWS)
+        return replace(
+            self,
+            variable_spread=trust * self.variable_spread,
+            term_spread=trust * self.term_spread,
+            curve_spread=trust * self.curve_spread,
+            ramp_spread=trust * self.ramp_spread,
+            block_rows=effort * self.block_rows,
+            n_steps=effort * self.n_steps,
+        )
 
 
 class Parameters:
@@ -61,6 +80,8 @@ class Parameters:
         self._likelihood = likelihood
         n_variables = columns.variables.max() + 1
         spreads = [4.0, *[shape.variable_spread] * n_variables]
+        by_kind = np.full(N_KINDS, shape.curve_spread)
+        by_kind[[INDICATOR, RAMP]] = shape.term_spread, shape.ramp_spread
         self._terms: list[tuple[Term, int, Rows]] = []
         for family, name in shape.terms:
             part, first = columns.part(name), len(spreads)
@@ -70,11 +91,11 @@ class Parameters:
             for groups, count, spread in (
                 (0 * own, 1, 2),
                 (kinds, N_KINDS, shape.kind_spread),
-                (variables, n_variables, shape.column_spread),
-                (own, len(own), shape.column_spread),
+                (variables, n_variables, shape.term_spread),
+                (own, len(own), by_kind[kinds]),
             ):
                 places.append(len(spreads) + groups)
-                spreads += [spread] * count
+                spreads += [*np.broadcast_to(spread, count)]
             # At the start, two random rows are moderately alike at any number of variables.
             weights = np.full(len(own), (0.3 if family == "linear" else 0.6) / n_variables**0.5)
             if name == "all":

@@ -21,8 +21,7 @@ from kelm_models.predictors.calibration import Calibration
 from kelm_models.predictors.layers import BoxCox, Chain, Predictor, Scaling, Softmax
 
 # A kernel is learned on a sample of a long table, which is smaller the more features there are.
-_MOST_LEARNED_ROWS, _MOST_LEARNED_CELLS = 30_000, 1_000_000
-_LONG_ROWS = 4000
+_FEWEST_LEARNED_ROWS, _MOST_LEARNED_ROWS, _MOST_LEARNED_CELLS = 1000, 30_000, 1_000_000
 _SETTLING_ROWS, _SETTLING_PASSES = 1500, 2
 
 
@@ -94,10 +93,10 @@ class KernelMember:
     ) -> tuple[TermKernel, float, Array]:
         """The kernel, the noise and each feature's weight."""
         shape, rows, rng = self.shape, sample.rows, np.random.default_rng(seed)
-        most = min(_MOST_LEARNED_ROWS, max(_LONG_ROWS // 4, _MOST_LEARNED_CELLS // rows.shape[1]))
+        most = min(
+            _MOST_LEARNED_ROWS, max(_FEWEST_LEARNED_ROWS, _MOST_LEARNED_CELLS // rows.shape[1])
+        )
         chosen = np.sort(rng.permutation(len(rows))[:most])
-        if len(chosen) > _LONG_ROWS:  # beside the final solution, more steps then cost little
-            shape = replace(shape, block_rows=2 * shape.block_rows, n_steps=2 * shape.n_steps)
         has_ramps = any(part != "curves" for _, part in shape.terms)
         if self.inputs == "components":
             columns = Columns.of_components(rows[chosen])
@@ -105,8 +104,11 @@ class KernelMember:
             columns = Columns.with_effects(sample[chosen], has_ramps)
         else:
             columns = Columns.expanding(rows[chosen], has_ramps)
+        shape = shape.for_table(len(chosen), columns.variables.max() + 1)
         terms, noise = learn_kernel(shape, columns, rows, likelihood, chosen, seed)
-        variances = columns.basis(rows[chosen[:: 1 + len(chosen) // _LONG_ROWS]]).var(axis=0)
+        variances = columns.basis(rows[chosen[:: 1 + len(chosen) // _FEWEST_LEARNED_ROWS]]).var(
+            axis=0
+        )
         falls = np.sqrt(columns.by_feature(column_slopes(terms, len(variances)) * variances))
         slopes = falls / Scaling.standardising(rows[chosen]).spread
         return TermKernel(columns.basis, terms, likelihood.amplitude, slopes), noise, falls

@@ -13,10 +13,11 @@ from kelm_models.arrays import Array
 from kelm_models.checks import is_number, require
 from kelm_models.estimators.auto.kernel_learning import Shape
 from kelm_models.estimators.auto.kernel_members import KernelMember
+from kelm_models.estimators.auto.network_member import Networks
 from kelm_models.estimators.auto.tree_members import Boosting, ExtraTrees
 from kelm_models.linalg.samples import Sample
 from kelm_models.linalg.solvers import Solver
-from kelm_models.predictors.layers import Member, Predictor
+from kelm_models.predictors.layers import Chain, Layer, Member, Predictor
 from kelm_models.predictors.limits import bounded
 
 
@@ -28,19 +29,34 @@ class Learner(Protocol):
 
 
 _STEPS = Shape((("matern", "curves"), ("rbf", "ramps"), ("linear", "all")))
-_RBF = Shape((("rbf", "curves"), ("linear", "curves")), kind_spread=0.6, n_steps=80, rate=0.3)
-_MATERN = Shape((("matern", "curves"), ("linear", "curves")), rate=0.25)
-_EVEN = Shape((("matern", "all"), ("linear", "all")), variable_spread=0.4, column_spread=0.25)
+_MIXED = Shape((("rbf", "curves"), ("matern", "curves"), ("rbf", "ramps"), ("linear", "curves")))
 _ROUGH = Shape((("rbf", "curves"), ("matern", "ramps"), ("linear", "curves")))
-_ADDITIVE = Shape((("linear", "all"),), block_rows=200)
+_ADDITIVE = Shape((("linear", "all"),), ramp_spread=0.5, block_rows=200)
+_MATERN = Shape((("matern", "curves"), ("linear", "curves")), curve_spread=0.5, rate=0.25)
+# Where the targets are nearly exact, the weights and the noise have far to go.
+_SMOOTH = Shape(
+    (("rbf", "curves"), ("linear", "curves")),
+    curve_spread=0.5,
+    kind_spread=0.6,
+    n_steps=80,
+    rate=0.3,
+)
+_EVEN = Shape(
+    (("matern", "all"), ("linear", "all")),
+    variable_spread=0.4,
+    term_spread=0.25,
+    curve_spread=0.6,
+    ramp_spread=0.15,
+)
 _FOR_NUMBERS: dict[str, Learner] = {
-    "steps_kernel": KernelMember(replace(_STEPS, kind_spread=1, block_rows=384, n_steps=60)),
-    "smooth_kernel": KernelMember(_RBF),
+    "steps_kernel": KernelMember(replace(_MIXED, kind_spread=0.3, block_rows=384, n_steps=60)),
+    "smooth_kernel": KernelMember(_SMOOTH),
     "even_kernel": KernelMember(_EVEN, inputs="effects"),
     "robust_kernel": KernelMember(_MATERN, "student"),
     "components_kernel": KernelMember(_MATERN, inputs="components"),
     "root_target_kernel": KernelMember(_STEPS, power=0.5),
     "log_target_kernel": KernelMember(_ROUGH, power=0),
+    "neural_networks": Networks(),
     "extra_trees": ExtraTrees(),
     "boosted_trees": Boosting(n_trees=200, depth=6),
 }
@@ -50,6 +66,7 @@ _FOR_CLASSES: dict[str, Learner] = {
     "softmax_kernel": KernelMember(replace(_STEPS, rate=0.25), "softmax"),
     "additive_kernel": KernelMember(_ADDITIVE, "softmax"),
     "components_kernel": KernelMember(_MATERN, "softmax", inputs="components"),
+    "neural_networks": Networks(),
     "extra_trees": ExtraTrees(),
     "boosted_trees": Boosting(n_trees=140, depth=5),
 }
@@ -82,6 +99,7 @@ def default_weights(distinct: Sample, classifies: bool) -> dict[str, float]:
 def shares_of(weights: Mapping[str, float], classifies: bool) -> dict[str, float]:
     """The members that count, and their shares of 1."""
     known = member_names(classifies)
+    require(isinstance(weights, Mapping), "members", weights, "a dict of weights by name")
     for name, weight in weights.items():
         require(name in known, "A member", name, f"one of {', '.join(known)}")
         require(is_number(weight) and 0 <= weight < np.inf, name, weight, "a number from 0 up")
@@ -94,9 +112,16 @@ def fit_member(name: str, distinct: Sample, classifies: bool, solver: Solver, C:
     """Fit rows that all differ. The member stays near them, so that a glitch cannot mislead it."""
     # Weights count rows, so those that were scaled to a sum of 1 would leave only the priors.
     weights = distinct.weights / min(float(np.median(distinct.weights)), 1)
-    sample = Sample(distinct.rows, distinct.targets, weights)
-    learner = (_FOR_CLASSES if classifies else _FOR_NUMBERS)[name]
-    predictor, reliance = learner.fit(sample, classifies, solver, C, zlib.crc32(name.encode()))
-    reliance = reliance if reliance.any() else np.ones_like(reliance)
-    predictor = bounded(predictor, sample.rows, None if classifies else sample.targets)
+    n_features, n_outputs = distinct.rows.shape[1], distinct.targets.shape[1]
+    is_present = distinct.targets.any(axis=0) | (not classifies)  # a fold may lack a rare class
+    sample = Sample(distinct.rows, distinct.targets[:, is_present], weights)
+    predictor: Predictor = Layer(np.zeros((n_features, is_present.sum())), sample.mean())
+    reliance = np.zeros(n_features)
+    if np.ptp(sample.targets, axis=0).any():
+        learner = (_FOR_CLASSES if classifies else _FOR_NUMBERS)[name]
+        predictor, reliance = learner.fit(sample, classifies, solver, C, zlib.crc32(name.encode()))
+        predictor = bounded(predictor, sample.rows, None if classifies else sample.targets)
+    if not is_present.all():
+        predictor = Chain([predictor, Layer(np.eye(n_outputs)[is_present], np.zeros(n_outputs))])
+    reliance = reliance if reliance.any() else np.ones(n_features)
     return Member(name, predictor, reliance / reliance.sum())

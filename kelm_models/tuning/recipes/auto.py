@@ -23,7 +23,7 @@ from kelm_models.estimators.auto.members import (
     shares_of,
 )
 from kelm_models.estimators.auto.model import AutoKELMClassifier, AutoKELMRegressor
-from kelm_models.linalg.threads import thread_map
+from kelm_models.linalg.threads import reproducible_threads, thread_map
 from kelm_models.predictors.calibration import Sharpening
 from kelm_models.tuning.recipes.base import Recipe, Settings
 from kelm_models.tuning.spaces import SearchSpace
@@ -55,6 +55,12 @@ class AutoRecipe(Recipe):
         searched = dict.fromkeys(self._defaults, FloatDistribution(0, 1))
         return SearchSpace(searched, dict.fromkeys(unsuited, 0.0) | {"C": 1.0})
 
+    def check(self, fixed: Settings) -> None:
+        require_positive(C=fixed.get("C", 1))
+        names = member_names(self.task.classifies)
+        if not self._shares(dict.fromkeys(names, 1) | dict(fixed)):
+            raise ValueError(f"One of the members needs a weight above 0: {', '.join(names)}.")
+
     def start(self) -> dict[str, float]:
         return self._defaults
 
@@ -68,8 +74,11 @@ class AutoRecipe(Recipe):
         with self._lock:
             jobs = [(*key, fold) for key, fold in product(models, range(len(self.folds)))]
             jobs = [job for job in jobs if job not in self._outputs]
-            found = thread_map(lambda job: self._held_out(models[job[:2]], job[0], job[2]), jobs)
-            self._outputs.update(zip(jobs, found, strict=True))
+            if not jobs:
+                return
+            with reproducible_threads(None):
+                found = thread_map(lambda job: self._held_out(models[job[:2]], *job[::2]), jobs)
+                self._outputs.update(zip(jobs, found, strict=True))
 
     def fold_outputs(self, settings: Settings) -> list[Array]:
         self.prepare_trials([settings])
