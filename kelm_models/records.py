@@ -108,8 +108,10 @@ def to_record(value: Any, arrays: list[NDArray[Any]] | None = None) -> Any:
     if isinstance(value, np.ndarray):
         if arrays is None or value.dtype.kind not in "iuf":
             return {"values": value.tolist()}
-        arrays.append(value)
-        return {"array": len(arrays) - 1}
+        # The members of auto all refer to the same training rows, which are stored once.
+        place = next((i for i, known in enumerate(arrays) if known is value), len(arrays))
+        arrays[place : place + 1] = [value]
+        return {"array": place}
     if isinstance(value, list | tuple):
         return [to_record(item, arrays) for item in value]
     return value.item() if isinstance(value, np.generic) else value

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
 from kelm_models.arrays import Array, Matrix
-from kelm_models.linalg.pairs import Pairs, SparsePairs, blocks, pairs_with
+from kelm_models.linalg.pairs import FEWEST_BLOCK_ROWS, Pairs, SparsePairs, blocks, pairs_with
 
 # Smaller exponents lead to subnormal numbers, which are many times slower to compute with.
 _LOWEST_EXPONENT = -100.0
@@ -21,7 +21,13 @@ class Gram(Protocol):
 
 
 class Kernel(Protocol):
-    """What the solvers need from a kernel."""
+    """What the solvers need from a kernel.
+
+    Attributes:
+        block_rows: The fewest rows that it compares efficiently in one call.
+    """
+
+    block_rows: ClassVar[int]
 
     def gram(self, rows: Matrix) -> Gram:
         """A function that compares other rows with these."""
@@ -40,6 +46,8 @@ def decay(distances: Array, rate: float = 1.0) -> Array:
 @dataclass(frozen=True)
 class HybridKernel:
     """mix * exp(-gamma |a - b|^2) + (1 - mix) * (scale * a.b + offset)^degree"""
+
+    block_rows: ClassVar = FEWEST_BLOCK_ROWS
 
     mix: float
     gamma: float
@@ -98,6 +106,6 @@ class KernelExpansion:
         return self.kernel.gram(self.centres)
 
     def __call__(self, rows: Matrix) -> Array:
-        parts = blocks(rows.shape[0], len(self.coefficients))
+        parts = blocks(rows.shape[0], len(self.coefficients), self.kernel.block_rows)
         outputs = [self._gram(rows[part]) @ self.coefficients for part in parts]
         return np.concatenate(outputs) + self.intercept

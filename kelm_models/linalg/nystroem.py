@@ -77,7 +77,7 @@ def fit_nystroem(
     def decompose(cell: Sample) -> tuple[Array, Array]:
         """V, and the factor of K - V V' + ridge."""
         features = np.empty((len(cell), n_centres), order="F")
-        for block in blocks(len(cell), n_centres):
+        for block in blocks(len(cell), n_centres, kernel.block_rows):
             features[block] = to_centres(cell.rows[block])
         blas.whiten(features, root)
         factor = build_system(triangle(kernel, cell.rows), 1 / (C * cell.weights))

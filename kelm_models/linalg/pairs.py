@@ -11,12 +11,12 @@ from kelm_models.arrays import Array, Matrix
 
 # Blocks of this many entries stay in the cache over a kernel's several passes.
 _BLOCK_ENTRIES = 2**15
-_FEWEST_BLOCK_ROWS = 16
+FEWEST_BLOCK_ROWS = 16
 
 
-def blocks(n_rows: int, n_columns: int) -> Iterator[slice]:
+def blocks(n_rows: int, n_columns: int, fewest: int = FEWEST_BLOCK_ROWS) -> Iterator[slice]:
     """Slices that cut the rows of a matrix of this shape into blocks that fit the cache."""
-    height = max(_FEWEST_BLOCK_ROWS, _BLOCK_ENTRIES // n_columns)
+    height = max(fewest, _BLOCK_ENTRIES // n_columns)
     return (slice(start, start + height) for start in range(0, n_rows, height))
 
 

@@ -22,7 +22,10 @@ def is_well_conditioned(diagonal: Array, ridge: Array) -> bool:
 def triangle(kernel: Kernel, rows: Matrix) -> Iterator[tuple[slice, Array]]:
     """The kernel matrix of the rows, in blocks that cover one triangle."""
     gram, n_rows = kernel.gram(rows), rows.shape[0]
-    return ((block, gram(rows[block], block.start)) for block in blocks(n_rows, n_rows))
+    return (
+        (block, gram(rows[block], block.start))
+        for block in blocks(n_rows, n_rows, kernel.block_rows)
+    )
 
 
 def build_system(kernel_blocks: Iterable[tuple[slice, Array]], ridge: Array) -> Array:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, TypeAlias
+from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 
@@ -66,6 +66,9 @@ class TermKernel:
     Attributes:
         slopes: For each feature, how fast the kernel falls along it.
     """
+
+    # With hundreds of columns, the matrix products take longer than the passes over their results.
+    block_rows: ClassVar = 96
 
     basis: Callable[[Array], Array]
     terms: list[Term]

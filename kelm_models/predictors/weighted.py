@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
 from kelm_models.arrays import Array
 from kelm_models.linalg.kernels import Gram, decay
+from kelm_models.linalg.pairs import FEWEST_BLOCK_ROWS
 from kelm_models.predictors.layers import Scaling
 
 RBF, MATERN, LAPLACIAN, LINEAR, CONSTANT = range(5)
@@ -59,6 +61,8 @@ class WeightedKernel:
 
     amplitudes . [exp(-r^2 / 2), (1 + sqrt(3) r) exp(-sqrt(3) r), exp(-s), a.b / features, 1]
     """
+
+    block_rows: ClassVar = FEWEST_BLOCK_ROWS
 
     amplitudes: Array
     smooth: Array

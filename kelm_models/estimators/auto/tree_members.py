@@ -24,7 +24,9 @@ from kelm_models.predictors.trees import Forest, TreeSum
 _MOST_TREE_ROWS = 20_000
 # A tree of the forest has no more leaves than these over the number of outputs, or over 4.
 _MOST_LEAF_VALUES = 20_000
-_MOST_DEPTH = 30
+_MOST_DEPTH, _MOST_FOLLOWED_OUTPUTS = 30, 8
+# The best cut needs a sort of each feature that is tried.
+_MOST_SORTED_FEATURES = 20
 _BOOSTED_SHARE, _LEAF_PENALTY = 0.7, 2.0
 
 
@@ -80,6 +82,10 @@ class Boosting:
             kind = ExtraTreeRegressor if number % 2 else DecisionTreeRegressor
             # The second of two classes tells nothing new.
             steps = gradients[:, : 1 if classifies and n_outputs == 2 else None] / shared[:, None]
+            if (
+                n_outputs > _MOST_FOLLOWED_OUTPUTS
+            ):  # random mixes of them choose nearly the same cuts
+                steps = steps @ rng.normal(size=(n_outputs, _MOST_FOLLOWED_OUTPUTS))
             tree = grower.grow(kind, steps, weights * shared * is_drawn, self.depth, 3, rng)
             leaves = tree.apply(grower.ranks)
             pull, stiffness = (
@@ -118,7 +124,12 @@ class _Grower:
     def grow(
         self, kind: Any, targets: Array, weights: Array, depth: int, leaf_rows: int, rng: Any
     ) -> Any:
-        options = {"max_depth": depth, "min_samples_leaf": leaf_rows, "max_features": self._n_tried}
+        n_tried = (
+            self._n_tried
+            if kind is ExtraTreeRegressor
+            else min(self._n_tried, _MOST_SORTED_FEATURES)
+        )
+        options = {"max_depth": depth, "min_samples_leaf": leaf_rows, "max_features": n_tried}
         with config_context(skip_parameter_validation=True):
             grown = kind(random_state=rng, **options).fit(
                 self.ranks, targets, weights, check_input=False
