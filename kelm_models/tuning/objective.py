@@ -94,7 +94,7 @@ class Objective:
         if recipe.has_solver():  # a fit that the memory cannot hold is refused before the search
             own = {name: params[name] for name in SOLVER_SETTINGS if name in params}
             KernelModel(**own).approximates(len(sample))
-        recipe.check(self._space.fixed)
+        recipe.adopt(self._space)
         self.distributions = dict(self._space.searched)
         self.n_trials = recipe.n_trials if self.distributions else 1
         self.start = {name: v for name, v in recipe.start().items() if name not in params}

@@ -190,7 +190,12 @@ class Tuner:
             with transaction(study, storage):
                 if self.objective.start and not study.get_trials(deepcopy=False):
                     study.enqueue_trial(self.objective.start)
-                self._run_batch(study, min(BATCH_SIZE, self.n_trials - done), is_first_batch)
+                size = BATCH_SIZE
+                if (
+                    self.objective.start and done < BATCH_SIZE
+                ):  # the start gives a quick first result
+                    size = BATCH_SIZE - done if done else 1
+                self._run_batch(study, min(size, self.n_trials - done), is_first_batch)
             is_first_batch = False
 
     def _stops_early(self, study: Study, deadline: float) -> bool:

@@ -71,11 +71,11 @@ _FOR_CLASSES: dict[str, Learner] = {
     "boosted_trees": Boosting(n_trees=140, depth=5),
 }
 _DEFAULTS = {
-    False: ("steps_kernel", "smooth_kernel", "even_kernel"),
+    False: ("steps_kernel", "smooth_kernel", "even_kernel", "root_target_kernel"),
     True: ("steps_kernel", "softmax_kernel", "extra_trees"),
 }
 # A member with less than this share of the largest weight is left out.
-_SMALLEST_WEIGHT = 0.15
+_SMALLEST_WEIGHT = 0.12
 
 
 def member_names(classifies: bool) -> list[str]:

@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterable
-from itertools import product
+from itertools import islice
 from typing import Any
 
 import numpy as np
 from optuna.distributions import FloatDistribution
 
-from kelm_models.arrays import Array
+from kelm_models.arrays import Array, Fold
 from kelm_models.checks import require_positive
 from kelm_models.estimators.auto.members import (
     default_weights,
@@ -23,10 +23,16 @@ from kelm_models.estimators.auto.members import (
     shares_of,
 )
 from kelm_models.estimators.auto.model import AutoKELMClassifier, AutoKELMRegressor
+from kelm_models.estimators.kelm import SOLVER_SETTINGS, KernelModel
 from kelm_models.linalg.threads import reproducible_threads, thread_map
+from kelm_models.metrics import METRICS
 from kelm_models.predictors.calibration import Sharpening
 from kelm_models.tuning.recipes.base import Recipe, Settings
 from kelm_models.tuning.spaces import SearchSpace
+
+# Weights that are chosen on few rows follow their noise. So they count only as much as the rows
+# do against this many, and the rest goes to each member by its own error, to this power.
+_PRIOR_ROWS, _PRIOR_POWER = 500, -8
 
 
 class AutoRecipe(Recipe):
@@ -40,8 +46,12 @@ class AutoRecipe(Recipe):
     n_trials = 96
 
     def prepare(self) -> None:
+        self._names = member_names(self.task.classifies)
         self._defaults = default_weights(self.training.with_weight().merged(), self.task.classifies)
-        self._outputs: dict[tuple[str, float, int], Array] = {}
+        self._searched = list(self._defaults)
+        # By a member's name and C
+        self._outputs: dict[tuple[str, float], list[Array]] = {}
+        self._errors: dict[tuple[str, float], float] = {}
         self._lock = threading.Lock()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -51,51 +61,76 @@ class AutoRecipe(Recipe):
         vars(self).update(state, _lock=threading.Lock())
 
     def space(self) -> SearchSpace:
-        unsuited = (n for n in member_names(self.task.classifies) if n not in self._defaults)
+        unsuited = (name for name in self._names if name not in self._defaults)
         searched = dict.fromkeys(self._defaults, FloatDistribution(0, 1))
         return SearchSpace(searched, dict.fromkeys(unsuited, 0.0) | {"C": 1.0})
 
-    def check(self, fixed: Settings) -> None:
-        require_positive(C=fixed.get("C", 1))
-        names = member_names(self.task.classifies)
-        if not self._shares(dict.fromkeys(names, 1) | dict(fixed)):
-            raise ValueError(f"One of the members needs a weight above 0: {', '.join(names)}.")
+    def adopt(self, space: SearchSpace) -> None:
+        self._searched = [name for name in self._names if name in space.searched]
+        require_positive(C=space.fixed.get("C", 1))
+        weights = {name: space.fixed.get(name, 1) for name in self._names}
+        if not shares_of(weights, self.task.classifies):
+            raise ValueError(f"One of the members needs a weight above 0: {', '.join(weights)}.")
 
     def start(self) -> dict[str, float]:
         return self._defaults
 
     def model(self, settings: Settings) -> Any:
-        own = dict(settings)
-        members = {name: own.pop(name) for name in member_names(self.task.classifies)}
-        return super().model(own | {"members": members})
+        own = {name: value for name, value in settings.items() if name not in self._names}
+        return super().model(own | {"members": self._shares(settings)})
 
     def prepare_trials(self, trials: Iterable[Settings]) -> None:
-        models = {(name, s["C"]): s for s in trials for name in self._shares(s)}
+        wanted = {(name, s["C"]): s for s in trials for name in self._needed(s)}
         with self._lock:
-            jobs = [(*key, fold) for key, fold in product(models, range(len(self.folds)))]
-            jobs = [job for job in jobs if job not in self._outputs]
-            if not jobs:
+            if not (missing := [key for key in wanted if key not in self._outputs]):
                 return
+            jobs = [(wanted[key], key[0], fold) for key in missing for fold in self.folds]
             with reproducible_threads(None):
-                found = thread_map(lambda job: self._held_out(models[job[:2]], *job[::2]), jobs)
-                self._outputs.update(zip(jobs, found, strict=True))
+                found = iter([*thread_map(lambda job: self._held_out(*job), jobs)])
+                for key in missing:
+                    outputs = list(islice(found, len(self.folds)))
+                    self._errors[key], self._outputs[key] = self._error(outputs), outputs
 
     def fold_outputs(self, settings: Settings) -> list[Array]:
+        shares = self._shares(settings)
         self.prepare_trials([settings])
-        if not (shares := self._shares(settings)):
-            raise np.linalg.LinAlgError("No member has any weight.")
-        return [
-            np.sum([s * self._outputs[n, settings["C"], fold] for n, s in shares.items()], axis=0)
-            for fold in range(len(self.folds))
-        ]
+        by_fold = zip(*(self._outputs[name, settings["C"]] for name in shares), strict=True)
+        return [np.einsum("m,mrk->rk", [*shares.values()], outputs) for outputs in by_fold]
+
+    def _is_literal(self, settings: Settings) -> bool:
+        """Whether no weight was chosen by a search: all are the user's, or the first trial's."""
+        is_start = all(settings[name] == self._defaults.get(name) for name in self._searched)
+        return is_start and any(settings[name] for name in self._names)
+
+    def _needed(self, settings: Settings) -> list[str]:
+        pooled = [] if self._is_literal(settings) else self._searched
+        return [name for name in self._names if settings[name] or name in pooled]
 
     def _shares(self, settings: Settings) -> dict[str, float]:
-        classifies = self.task.classifies
-        return shares_of({name: settings[name] for name in member_names(classifies)}, classifies)
+        names, classifies = self._needed(settings), self.task.classifies
+        shares = shares_of({name: settings[name] for name in names}, classifies)
+        if self._is_literal(settings):
+            return shares
+        self.prepare_trials([settings])
+        errors = np.array([self._errors[name, settings["C"]] for name in names])
+        priors = (errors / errors.min()) ** _PRIOR_POWER
+        priors *= _PRIOR_ROWS / priors.sum()
+        weights = [len(self.sample) * shares.get(name, 0) for name in names] + priors
+        return shares_of(dict(zip(names, weights.tolist(), strict=True)), classifies)
 
-    def _held_out(self, settings: Settings, name: str, fold: int) -> Array:
+    def _held_out(self, settings: Settings, name: str, fold: Fold) -> Array:
         require_positive(C=settings["C"])
-        (train, held_out), solver = self.folds[fold], self.model(settings).make_solver()
-        distinct = self.sample[train].merged()
+        solver = KernelModel(
+            **{k: settings[k] for k in SOLVER_SETTINGS if k in settings}
+        ).make_solver()
+        distinct = self.sample[fold[0]].merged()
         member = fit_member(name, distinct, self.task.classifies, solver, settings["C"])
-        return member(self.sample.rows[held_out])
+        return member(self.sample.rows[fold[1]])
+
+    def _error(self, by_fold: list[Array]) -> float:
+        actual = self.sample[np.concatenate([held_out for _, held_out in self.folds])]
+        outputs, metric = np.concatenate(by_fold), METRICS["rmse"]
+        if self.task.classifies:
+            sharpening = Sharpening.fit(outputs, actual.targets, actual.weights, len(actual))
+            outputs, metric = sharpening(outputs), METRICS["log_loss"]
+        return metric.loss(actual, outputs) + 1e-300

@@ -97,8 +97,8 @@ class Recipe:
         """Whatever else a score depends on. It goes into the objective's fingerprint."""
         return {"seed": str(self.seed)} if self.is_random else {}
 
-    def check(self, fixed: Settings) -> None:
-        """Refuse fixed parameters with which no trial could succeed."""
+    def adopt(self, space: SearchSpace) -> None:
+        """Take note of the space as the user has changed it, or refuse it."""
 
     def start(self) -> dict[str, float]:
         """Parameters that are known to be good, to be tried first."""
