@@ -195,6 +195,8 @@ def _hold_out(
         return random_holdout(labels, test_size, seed)
     codes = [pd.factorize(dataset.values[c.name][rows])[0] for c in dataset.features]
     labels = copies(np.column_stack(codes))
+    if [column.role for column in dataset.features] == ["category"] and codes[0].max():
+        labels = cases  # a category can be learned only from rows of its own
     if labels.max() < 2:
         raise ValueError(f"Too few rows: {labels.max() + 1} have different features.")
     return random_holdout(labels, test_size, seed, y if dataset.classifies else None)

@@ -15,7 +15,7 @@ from sklearn.model_selection import KFold, StratifiedKFold, TimeSeriesSplit, tra
 from kelm_models.arrays import Fold, Labels, Matrix, Rows
 from kelm_models.linalg.samples import row_labels
 
-_FEWEST_KINDS = 10
+_FEWEST_KINDS, _FEWEST_REPLICATES = 10, 3
 
 
 def identical_rows(features: Matrix) -> Rows:
@@ -27,12 +27,19 @@ def identical_rows(features: Matrix) -> Rows:
 def copies(features: Matrix) -> Rows:
     """A label per row, shared by the rows that must stay on one side of a random split.
 
-    Those are equal rows, unless there are only a few kinds of row, which new ones will repeat.
+    Those are equal rows, unless new rows will repeat them too: if there are only a few kinds of
+    row, or the features are the one-hot columns of a single category.
     """
     labels = identical_rows(features)
     n_kinds = labels.max() + 1
-    are_few = 1 < n_kinds < _FEWEST_KINDS and len(labels) >= _FEWEST_KINDS * n_kinds
-    return np.arange(len(labels)) if are_few else labels
+    if n_kinds == 1 or len(labels) < _FEWEST_REPLICATES * n_kinds:
+        return labels
+    are_levels = n_kinds < _FEWEST_KINDS or (
+        isinstance(features, np.ndarray)
+        and np.count_nonzero(features, axis=1).max() == 1
+        and np.isin(features, (0, 1)).all()
+    )
+    return np.arange(len(labels)) if are_levels else labels
 
 
 def random_folds(

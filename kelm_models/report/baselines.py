@@ -14,6 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, RidgeClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils.class_weight import compute_sample_weight
 
 from kelm_models.arrays import Array, Labels, Matrix, Rows
 from kelm_models.features.split_data import SplitData
@@ -83,14 +84,14 @@ def _extra_trees(
 ) -> Array:
     """The predictions or votes of a hundred trees, grown ten at a time to save memory."""
     options = {"max_features": "sqrt"} if sparse.issparse(X) else {}
-    options |= {"class_weight": class_weight} if class_weight else {}
+    weights = compute_sample_weight(class_weight, y) if class_weight else None
     if not sparse.issparse(X):  # the trees compute in single precision
         scaler = StandardScaler().fit(X)
         X, new = scaler.transform(X), scaler.transform(new)
 
     def forest(own_seed: int) -> Any:
         kind = ExtraTreesClassifier if classifies else ExtraTreesRegressor
-        trees = kind(_TREES_EACH, random_state=own_seed, n_jobs=1, **options).fit(X, y)
+        trees = kind(_TREES_EACH, random_state=own_seed, n_jobs=1, **options).fit(X, y, weights)
         return trees.predict_proba(new) if classifies else trees.predict(new)
 
     seeds = np.random.SeedSequence(seed).generate_state(_FORESTS)

@@ -39,6 +39,7 @@ _MEMBERS = {
     "log_target_kernel": Message("A kernel on the logarithm of the target"),
     "softmax_kernel": Message("A kernel on the odds of the classes"),
     "additive_kernel": Message("A sum of one curve for each input"),
+    "linear_kernel": Message("A logistic regression on the inputs and their logarithms"),
     "neural_networks": Message("Four small neural networks"),
     "extra_trees": Message("A forest of random trees"),
     "boosted_trees": Message("Gradient-boosted trees"),
@@ -186,8 +187,8 @@ class Report:
         self._heading(Message("The search"))
         self._paragraph(
             Message(
-                "{n:,} trials of {sampler} reached a {score}. That figure leaves out the luck of "
-                "the best trial, which the curve includes.",
+                "{n:,} trials of {sampler} reached a {score}. The curve follows the best trial, "
+                "which on a small table is also the luckiest.",
                 n=metrics["trials"],
                 sampler=sampler,
                 score=summary.validation_score(metrics),
@@ -196,7 +197,7 @@ class Report:
         self._page.figures(self._draw.convergence(study, METRICS[metrics["metric"]].loss_label))
         params = metrics["best_params"]
         if shares := metrics["members"]:
-            self._paragraph(Message("A prediction is the average of these members."))
+            self._paragraph(Message("A prediction is the weighted average of these members."))
             rows = [
                 [name, f"{shares[name]:.0%}", _MEMBERS[name]]
                 for name in sorted(shares, key=shares.get, reverse=True)

@@ -170,6 +170,14 @@ def test_a_rare_class_is_reported_and_can_be_favoured(kelm, faults):
     assert metrics("run2")["per_class"]["Crack"]["recall"] > 0.75
 
 
+def test_classes_that_are_numbers_can_be_balanced():
+    frame, _ = inputs(200)
+    frame["y"] = (frame["a"] > 0.8).astype(int)
+    options = {"model": "kelm", "trials": 16, "class_weight": "balanced"}
+    found = tune_table(frame, target="y", out="run", **options)
+    assert found["baselines"]["extra_trees"]["balanced_accuracy"] > 0.8
+
+
 def test_one_test_row_of_a_class_proves_nothing(kelm):
     frame, _ = inputs(200)
     frame.assign(y=["rare"] * 6 + ["usual"] * 194).to_csv("data.csv", index=False)

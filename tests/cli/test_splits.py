@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from kelm_models import tune_table
 from kelm_models.features.split_data import SplitData
 from kelm_models.io.dataset import Dataset
 from kelm_models.io.dates import as_moments
@@ -151,6 +152,16 @@ def test_a_few_kinds_of_row_are_all_tested():
     data = split(noise(x=np.arange(120) % 4))
     assert len(data.test) == 24
     assert len(np.unique(data.X[data.test])) == 4
+
+
+@pytest.mark.parametrize(("n_levels", "n_each"), [(3, 10), (6, 6), (14, 5)])
+def test_replicated_treatments_are_learned_and_scored(n_levels, n_each, tmp_path):
+    levels = np.tile(np.arange(n_levels), n_each)
+    frame = noise(len(levels), x=[f"feed {chr(65 + level)}" for level in levels])
+    frame["y"] += 10 * levels
+    found = tune_table(frame, target="y", out=tmp_path, model="kelm", trials=32)
+    # A treatment that was held out whole would be wrong by 10 or more.
+    assert max(found["cv"]["rmse"], found["test"]["rmse"]) < 3
 
 
 def test_a_forecast_of_working_days_passes_over_weekends_and_holidays():

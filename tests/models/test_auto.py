@@ -7,7 +7,7 @@ from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.linear_model import RidgeCV
 from sklearn.metrics import log_loss
 from sklearn.metrics import root_mean_squared_error as rmse
-from sklearn.model_selection import train_test_split
+from sklearn.model_selection import cross_val_predict, train_test_split
 
 from kelm_models import (
     AutoKELMClassifier,
@@ -20,18 +20,18 @@ from kelm_models import (
 from tests.models.tables import wavy
 
 
-def test_the_plain_estimator_is_the_first_trial_of_a_study_and_takes_its_best_parameters():
+def test_the_plain_estimator_is_the_first_trial_of_a_study_and_takes_its_shares():
     (X, y), (new, _) = wavy(100), wavy(50, seed=1)
     first, later = (TunedRegressor(n_trials=n).fit(X, y) for n in (1, 16))
     assert_allclose(AutoKELMRegressor().fit(X, y).predict(new), first.predict(new))
-    plain = AutoKELMRegressor(members=later.best_params_).fit(X, y)
+    plain = AutoKELMRegressor(members=later.best_estimator_.shares_).fit(X, y)
     assert_allclose(plain.predict(new), later.predict(new))
     assert_allclose(plain.feature_weights_, later.feature_weights_)
 
 
 def test_small_weights_are_left_out_and_wrong_ones_refused():
     X, y = wavy(40)
-    members = {"extra_trees": 3, "smooth_kernel": 1, "boosted_trees": 0.4}
+    members = {"extra_trees": 3, "smooth_kernel": 1, "boosted_trees": 0.3}
     model = AutoKELMRegressor(members=members).fit(X, y)
     assert model.shares_ == {"smooth_kernel": 0.25, "extra_trees": 0.75}
     for wrong, cause in [
@@ -52,12 +52,33 @@ def test_small_weights_are_left_out_and_wrong_ones_refused():
 def test_no_member_sees_the_targets_that_it_is_scored_on(classifies):
     X, y = wavy(60)
     y = (y > 100).astype(int) if classifies else np.exp(y - 100)
-    folds = [(np.arange(40), np.arange(40, 60))]
+    folds = [(np.arange(40), np.arange(40, 60)), (np.arange(20), np.arange(20, 40))]
     other = np.append(y[:40], y[40:][::-1])
-    options = {"cv": folds, "metric": "brier" if classifies else "rmse"}
+    options = {"cv": folds[: 2 - classifies], "metric": "brier" if classifies else "rmse"}
     objectives = [make_objective("auto", X, own, **options) for own in (y, other)]
     every = dict.fromkeys(objectives[0].distributions, 1.0)
-    assert_array_equal(*(objective.fold_outputs(every) for objective in objectives))
+    assert_array_equal(*(objective.fold_outputs(every)[0] for objective in objectives))
+
+
+def test_few_rows_pull_the_searched_weights_towards_the_members_own_errors():
+    X, y = wavy(100)
+    others = make_objective("auto", X, y).distributions.keys() - {"smooth_kernel", "extra_trees"}
+    objective = make_objective("auto", X, y, params=dict.fromkeys(others, 0))
+    errors = {}
+    for name in objective.distributions:
+        model = AutoKELMRegressor(members={name: 1})
+        errors[name] = rmse(y, cross_val_predict(model, X, y, cv=objective.folds))
+    prior = 1 / (1 + (errors["extra_trees"] / errors["smooth_kernel"]) ** 8)
+    found = objective.estimator({"smooth_kernel": 0, "extra_trees": 0.5}).members
+    assert found["extra_trees"] == pytest.approx((100 + 500 * prior) / 600)
+
+
+def test_one_trial_has_members_even_if_the_usual_ones_are_kept_out():
+    X, y = wavy(60)
+    usual = [name for name, weight in make_objective("auto", X, y).start.items() if weight]
+    model = TunedRegressor(n_trials=1, params=dict.fromkeys(usual, 0)).fit(X, y)
+    assert model.best_estimator_.shares_.keys().isdisjoint(usual)
+    assert model.score(*wavy(60, seed=1)) > 0.5
 
 
 def steps(X):
@@ -128,10 +149,9 @@ def test_a_small_noisy_table_is_not_overfitted():
 def test_a_skewed_target_equals_the_slow_loop_and_far_rows_stay_finite():
     X, y = wavy(150)
     y = np.exp(y - 100)
-    objective = make_objective("auto", X, y)
-    params = objective.start | {"log_target_kernel": 1, "root_target_kernel": 1}
-    assert params.keys() == objective.distributions.keys()
-    model = objective.estimator(params)
+    assert "log_target_kernel" in make_objective("auto", X, y).distributions
+    objective = make_objective("auto", X, y, params={"log_target_kernel": 1})
+    model = objective.estimator(params := objective.start)
     errors = [rmse(y[v], model.fit(X[t], y[t]).predict(X[v])) for t, v in objective.folds]
     assert objective.evaluate(params) == pytest.approx(np.mean(errors))
     assert np.abs(model.predict(X + 100 * X.std(axis=0))).max() < 1000 * y.max()

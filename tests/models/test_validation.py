@@ -31,7 +31,7 @@ def validated(objective, grid, searched=None):
 
 
 def test_the_score_is_that_of_scikit_learns_nested_validation():
-    table = noise(60, 4, seed=1)
+    table = noise(60, 4, seed=2)
     # Each fold is standardised already, so the objective's scaling changes nothing.
     y, X = table.pop("y").to_numpy(), zscore(table.to_numpy().reshape(5, 12, 4), 1).reshape(60, 4)
     y, widths = y + np.sin(2 * X[:, 0]), [0.01, 0.1, 0.2, 0.3, 0.5, 1, 10]

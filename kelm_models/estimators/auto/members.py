@@ -65,6 +65,7 @@ _FOR_CLASSES: dict[str, Learner] = {
     "even_kernel": KernelMember(_EVEN, inputs="effects"),
     "softmax_kernel": KernelMember(replace(_STEPS, rate=0.25), "softmax"),
     "additive_kernel": KernelMember(_ADDITIVE, "softmax"),
+    "linear_kernel": KernelMember(Shape((("linear", "curves"),), n_steps=30, rate=0.3), "softmax"),
     "components_kernel": KernelMember(_MATERN, "softmax", inputs="components"),
     "neural_networks": Networks(),
     "extra_trees": ExtraTrees(),

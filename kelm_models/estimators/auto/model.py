@@ -27,8 +27,8 @@ class AutoKELM(KernelModel):
     """What the regressor and the classifier of ``auto`` share.
 
     Args:
-        members: A weight for each member by name, such as a study's ``best_params``. By default
-            a few that suit most tables have equal weights.
+        members: A weight for each member by name, such as a tuned model's ``shares_``. Others
+            take no part. By default a few that suit most tables have equal weights.
         C: A factor on the learned kernels. Above 1 follows the training rows more closely.
 
     Attributes:

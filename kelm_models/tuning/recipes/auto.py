@@ -31,8 +31,9 @@ from kelm_models.tuning.recipes.base import Recipe, Settings
 from kelm_models.tuning.spaces import SearchSpace
 
 # Weights that are chosen on few rows follow their noise. So they count only as much as the rows
-# do against this many, and the rest goes to each member by its own error, to this power.
-_PRIOR_ROWS, _PRIOR_POWER = 500, -8
+# do against this many, and the rest goes to each member by a power of its own loss.
+_PRIOR_ROWS = 500
+_PRIORS = {False: ("mse", -4), True: ("log_loss", -8)}
 
 
 class AutoRecipe(Recipe):
@@ -51,7 +52,7 @@ class AutoRecipe(Recipe):
         self._searched = list(self._defaults)
         # By a member's name and C
         self._outputs: dict[tuple[str, float], list[Array]] = {}
-        self._errors: dict[tuple[str, float], float] = {}
+        self._losses: dict[tuple[str, float], Array] = {}
         self._lock = threading.Lock()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -77,7 +78,7 @@ class AutoRecipe(Recipe):
 
     def model(self, settings: Settings) -> Any:
         own = {name: value for name, value in settings.items() if name not in self._names}
-        return super().model(own | {"members": self._shares(settings)})
+        return super().model(own | {"members": self._shares(settings, [None])[0]})
 
     def prepare_trials(self, trials: Iterable[Settings]) -> None:
         wanted = {(name, s["C"]): s for s in trials for name in self._needed(s)}
@@ -89,13 +90,18 @@ class AutoRecipe(Recipe):
                 found = iter([*thread_map(lambda job: self._held_out(*job), jobs)])
                 for key in missing:
                     outputs = list(islice(found, len(self.folds)))
-                    self._errors[key], self._outputs[key] = self._error(outputs), outputs
+                    self._losses[key], self._outputs[key] = self._fold_losses(outputs), outputs
 
     def fold_outputs(self, settings: Settings) -> list[Array]:
-        shares = self._shares(settings)
         self.prepare_trials([settings])
-        by_fold = zip(*(self._outputs[name, settings["C"]] for name in shares), strict=True)
-        return [np.einsum("m,mrk->rk", [*shares.values()], outputs) for outputs in by_fold]
+        return [
+            np.einsum(
+                "m,mrk->rk",
+                [*shares.values()],
+                [self._outputs[name, settings["C"]][fold] for name in shares],
+            )
+            for fold, shares in enumerate(self._shares(settings, range(len(self.folds))))
+        ]
 
     def _is_literal(self, settings: Settings) -> bool:
         """Whether no weight was chosen by a search: all are the user's, or the first trial's."""
@@ -106,17 +112,24 @@ class AutoRecipe(Recipe):
         pooled = [] if self._is_literal(settings) else self._searched
         return [name for name in self._names if settings[name] or name in pooled]
 
-    def _shares(self, settings: Settings) -> dict[str, float]:
+    def _shares(self, settings: Settings, folds: Iterable[int | None]) -> list[dict[str, float]]:
+        """The shares with which each fold is predicted, or for ``None`` new rows.
+
+        A fold's own targets have no say in them.
+        """
         names, classifies = self._needed(settings), self.task.classifies
         shares = shares_of({name: settings[name] for name in names}, classifies)
         if self._is_literal(settings):
-            return shares
+            return [shares for _ in folds]
         self.prepare_trials([settings])
-        errors = np.array([self._errors[name, settings["C"]] for name in names])
-        priors = (errors / errors.min()) ** _PRIOR_POWER
-        priors *= _PRIOR_ROWS / priors.sum()
-        weights = [len(self.sample) * shares.get(name, 0) for name in names] + priors
-        return shares_of(dict(zip(names, weights.tolist(), strict=True)), classifies)
+        by_fold = np.array([self._losses[name, settings["C"]] for name in names])
+        chosen, found = [len(self.sample) * shares.get(name, 0) for name in names], []
+        for fold in folds:
+            losses = by_fold[:, np.arange(len(self.folds)) != fold].sum(axis=1) + 1e-200
+            priors = (losses / losses.min()) ** _PRIORS[classifies][1]
+            weights = chosen + priors * _PRIOR_ROWS / priors.sum()
+            found.append(shares_of(dict(zip(names, weights.tolist(), strict=True)), classifies))
+        return found
 
     def _held_out(self, settings: Settings, name: str, fold: Fold) -> Array:
         require_positive(C=settings["C"])
@@ -127,10 +140,12 @@ class AutoRecipe(Recipe):
         member = fit_member(name, distinct, self.task.classifies, solver, settings["C"])
         return member(self.sample.rows[fold[1]])
 
-    def _error(self, by_fold: list[Array]) -> float:
-        actual = self.sample[np.concatenate([held_out for _, held_out in self.folds])]
-        outputs, metric = np.concatenate(by_fold), METRICS["rmse"]
+    def _fold_losses(self, outputs: list[Array]) -> Array:
+        """A member's loss in each fold, summed over the rows."""
+        metric = METRICS[_PRIORS[self.task.classifies][0]]
         if self.task.classifies:
-            sharpening = Sharpening.fit(outputs, actual.targets, actual.weights, len(actual))
-            outputs, metric = sharpening(outputs), METRICS["log_loss"]
-        return metric.loss(actual, outputs) + 1e-300
+            every = self.sample[np.concatenate([held_out for _, held_out in self.folds])]
+            fit = Sharpening.fit(np.concatenate(outputs), every.targets, every.weights, len(every))
+            outputs = list(map(fit, outputs))
+        parts = zip((self.sample[held_out] for _, held_out in self.folds), outputs, strict=True)
+        return np.array([part.weights.sum() * metric.loss(part, own) for part, own in parts])
