@@ -194,7 +194,7 @@ def estimators(data):
 
 
 def objectives(data):
-    peers = {"auto": PEERS["KELM"], "elm": PEERS["ELM"], "kelm": PEERS["KELM"]}
+    peers = {"elm": PEERS["ELM"], "kelm": PEERS["KELM"]}
     peers |= {"hkelm": PEERS["KELM"], "dhkelm": PEERS["DHKELM"], "dhkelm-ae": PEERS["KELM"]}
     peers |= {"cbr": PEERS["CBR"], "svm": ("SVR", SVR(gamma=0.1))}
     usual = {"gamma": 0.1, "mix": 0.7, "degree": 2, "depth": 2, "width": 100, "epsilon": 0.1}
@@ -204,7 +204,7 @@ def objectives(data):
         X, y = table(n_rows)
         objective = km.make_objective(model, X, y)
         params = {name: usual.get(name, 1.0) for name in objective.distributions}
-        ours = partial(objective, optuna.trial.FixedTrial(objective.start or params))
+        ours = partial(objective, optuna.trial.FixedTrial(params))
         return ours, partial(cross_val_score, peers[model][1], X, scale(y), cv=objective.folds)
 
     with threadpool_limits(1):
