@@ -73,7 +73,7 @@ class EarlyStopping:
             generations_since_gain += generation_of(trial) != generation
             generation = generation_of(trial)
             if trial.state == TrialState.COMPLETE:
-                score = score_of(trial, study.direction)
+                score = score_of(trial, study.directions)
                 if best is None or (score[0], score[1] + self.tolerance) < best[:2]:
                     best, generations_since_gain = score, 0
         return best is not None and generations_since_gain > self.patience

@@ -43,7 +43,7 @@ def plot_convergence(study: Study, *, value_name: str = "Objective value") -> go
     bests: list[float] = []
     numbers, medians = [], []
     for number, trials in _generations(study).items():
-        feasible = (t for t in trials if is_feasible(score_of(t, study.direction)))
+        feasible = (t for t in trials if is_feasible(score_of(t, study.directions)))
         if values := [t.value for t in feasible if t.value is not None and math.isfinite(t.value)]:
             numbers.append(number)
             bests.append(best_of(values + bests[-1:]))

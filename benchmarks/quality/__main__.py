@@ -9,19 +9,19 @@ import numpy as np
 from benchmarks.common import markdown_table
 from benchmarks.quality.plots import convergence
 from benchmarks.quality.problems import DIMENSIONS, INSTANCES, problems
-from benchmarks.quality.runs import Contestant, curves
-from kelm_models.tuning.tuner import BATCH_SIZE
+from benchmarks.quality.published import TABULATED
+from benchmarks.quality.runs import Contestant, curves, outcome
 
 FIVE = ("dbo", "ngo", "woa", "cwoa", "acode")
 TPE, CMAES, RANDOM = (Contestant(name, 300) for name in ("tpe", "cmaes", "random"))
 
 
-def short(name, variant="guided", batch=None):
-    return Contestant(name, 150, variant, knows_budget=True, batch=batch)
+def short(name, variant="guided", trials=150):
+    return Contestant(name, trials, variant, knows_budget=True)
 
 
-def without_budget(name):
-    return Contestant(name, 1000, "guided")
+def without_budget(name, trials, **mode):
+    return Contestant(name, trials, "guided", **mode)
 
 
 class Benchmark:
@@ -29,24 +29,96 @@ class Benchmark:
         self.data, self.folder = data, folder
         self.all = problems(purpose)
         self.synthetic, self.real = self.suite("synthetic"), self.suite("real")
-        # Runs of 1,000 trials use one instance of each function.
+        # Longer runs use one instance of each function.
         self.first = [p for p in self.synthetic if p.instance == INSTANCES[purpose][0]]
+        self.middle = [p for p in self.first if p.group in (5, 10)]
 
     def suite(self, name):
         return [problem for problem in self.all if problem.suite == name]
 
     def curves(self, contestant, chosen):
         found = curves([(contestant, problem) for problem in chosen], self.data, self.folder)
-        return np.array(list(found.values()))
+        return list(found.values())
 
-    def wins(self, ours, theirs, chosen, after=None):
-        """The share of problems where ours ends lower; ties count half."""
-        a, b = (self.curves(each, chosen)[:, :after][:, -1] for each in (ours, theirs))
-        return f"{np.mean((a < b) + (a == b) / 2):.0%}"
+    def share(self, ours, theirs, chosen, after=(None, None)):
+        """The share of problems that ours wins, after so many trials of each; ties count half."""
+        pairs = zip(self.curves(ours, chosen), self.curves(theirs, chosen), strict=True)
+        return np.mean([outcome(a[: after[0]], b[: after[1]]) for a, b in pairs])
 
-    def both(self, ours, theirs, after=None):
-        synthetic = self.first if ours.trials > 300 else self.synthetic
-        return " / ".join(self.wins(ours, theirs, suite, after) for suite in (synthetic, self.real))
+    def wins(self, *arguments):
+        return f"{self.share(*arguments):.0%}"
+
+    def both(self, ours, theirs):
+        return " / ".join(self.wins(ours, theirs, suite) for suite in (self.synthetic, self.real))
+
+    def tabulated(self):
+        """Tabulated tasks: no arguments, against TPE (the five)"""
+        every, tpe = self.suite("tabulated"), Contestant("tpe", 200)
+        suites = {"Pooled": every} | {s: [p for p in every if p.group == s] for s in TABULATED}
+        marks = [(50, 50), (100, 100), (200, 200), (100, 200)]
+        rows = [
+            [title, len(own)]
+            + [
+                " ".join(self.wins(without_budget(n, 200), tpe, own, m) for n in FIVE)
+                for m in marks
+            ]
+            for title, own in suites.items()
+        ]
+        return markdown_table(["Tasks", "Runs", *(f"{a} v. {b} trials" for a, b in marks)], rows)
+
+    def few_trials(self):
+        """BBOB: a third of TPE's trials, and CMA-ES where it is strongest"""
+        small = [p for p in self.synthetic if p.group == 2] + self.suite("small")
+        contests = [
+            ("`n_trials=100` v. TPE after 300", 100, TPE, self.synthetic),
+            ("2 and 3 dimensions, `n_trials=300` v. CMA-ES after 300", 300, CMAES, small),
+        ]
+        rows = [
+            [title, len(own), *(self.wins(short(name, trials=n), peer, own) for name in FIVE)]
+            for title, n, peer, own in contests
+        ]
+        return markdown_table(["Contest", "Runs", *FIVE], rows)
+
+    def objectives(self):
+        """Several objectives: hypervolume with `n_trials=150` (the five)"""
+        suites = {
+            s.capitalize(): self.suite(s) for s in ("biobjective", "engineering", "two metrics")
+        }
+        suites = {"Pooled": [p for own in suites.values() for p in own]} | suites
+        rows = [
+            [title, len(own)]
+            + [
+                " ".join(self.wins(short(name), peer, own) for name in FIVE)
+                for peer in (TPE, Contestant("nsga2", 600))
+            ]
+            for title, own in suites.items()
+        ]
+        return markdown_table(["Problems", "Runs", "TPE after 300", "NSGA-II after 600"], rows)
+
+    def parallel(self):
+        """The five together after 100 trials, against TPE run the same way"""
+        modes = {"One at a time": {}, "Batches of 8": {"batch": 8}, "8 workers": {"workers": 8}}
+        suites = self.first, self.suite("tabulated")[::3]
+
+        def pooled(chosen, mode):
+            tpe = Contestant("tpe", 100, **mode)
+            shares = [self.share(without_budget(name, 100, **mode), tpe, chosen) for name in FIVE]
+            return f"{np.mean(shares):.0%}"
+
+        rows = [[title, *(pooled(own, mode) for own in suites)] for title, mode in modes.items()]
+        return markdown_table(["Trials run", "BBOB", "Tabulated"], rows)
+
+    def gaussian_process(self):
+        """Against Optuna's `GPSampler` after as many trials, with no arguments"""
+        if not find_spec("torch"):
+            return "Not run: torch is not installed.\n"
+        chosen = self.first[2::5] + self.suite("tabulated")[::35] + self.suite("biobjective")[::18]
+        gp = Contestant("gp", 100)
+        rows = [
+            [n, len(chosen), *(self.wins(without_budget(s, 100), gp, chosen, (n, n)) for s in FIVE)]
+            for n in (30, 100)
+        ]
+        return markdown_table(["Trials", "Runs", *FIVE], rows)
 
     def half_the_trials(self):
         """`n_trials=150` against peers after 300 (synthetic / real)"""
@@ -58,9 +130,15 @@ class Benchmark:
 
     def equal_trials(self):
         """No arguments, against TPE after as many trials (synthetic / real)"""
-        marks, tpe = (100, 300, 1000), Contestant("tpe", 1000)
-        rows = [[name, *(self.both(without_budget(name), tpe, n) for n in marks)] for name in FIVE]
-        return markdown_table(["Sampler", *map(str, marks)], rows)
+
+        def row(name):
+            ours, suites = without_budget(name, 300), (self.first, self.real)
+            shares = [[self.wins(ours, TPE, own, (n, n)) for own in suites] for n in (100, 300)]
+            long = self.wins(without_budget(name, 1000), Contestant("tpe", 1000), self.middle)
+            return [name, *map(" / ".join, shares), long]
+
+        header = ["Sampler", "100", "300", "1,000, in 5 and 10 dimensions"]
+        return markdown_table(header, list(map(row, FIVE)))
 
     def by_kind(self):
         """The five with `n_trials=150`, by kind of problem, against peers after 300"""
@@ -97,38 +175,23 @@ class Benchmark:
         ]
         return markdown_table(["Sampler", *map(str.capitalize, suites)], rows)
 
-    def batches(self):
-        """Real tasks in batches, as `kelm tune` runs them, with `n_trials=150`"""
-        rows = [
-            [name, *(self.wins(short(name, batch=BATCH_SIZE), p, self.real) for p in (TPE, CMAES))]
-            for name in FIVE
-        ]
-        return markdown_table(["Sampler", "TPE at 300", "CMA-ES at 300"], rows)
-
     def other_peers(self):
-        """Against further peers, all after 150 trials"""
-        functions = [problem for problem in self.first if problem.group in (5, 10)]
-        few = functions[:24:2] + self.real[::4]
-        peers = [
-            ("gp", "torch", few, "12 functions in 5 dimensions, 12 tasks"),
-            ("lq-cmaes", "cma", functions, "5 and 10 dimensions"),
-            ("mealpy-woa", "mealpy", functions, "5 and 10 dimensions"),
-            ("mealpy-ngo", "mealpy", functions, "5 and 10 dimensions"),
-        ]
+        """Against further peers in 5 and 10 dimensions, all after 150 trials"""
+        peers = {"lq-cmaes": "cma", "mealpy-woa": "mealpy", "mealpy-ngo": "mealpy"}
         rows = [
-            [peer, label, *(self.wins(short(name), Contestant(peer, 150), chosen) for name in FIVE)]
+            [peer, *(self.wins(short(name), Contestant(peer, 150), self.middle) for name in FIVE)]
             if find_spec(package)
-            else [peer, f"not run: {package} is not installed", *"-" * len(FIVE)]
-            for peer, package, chosen, label in peers
+            else [f"{peer}: {package} is not installed", *"-" * len(FIVE)]
+            for peer, package in peers.items()
         ]
-        return markdown_table(["Peer", "Problems", *FIVE], rows)
+        return markdown_table(["Peer", *FIVE], rows)
 
     def plot(self):
-        contestants = [*map(without_budget, FIVE), TPE, CMAES, RANDOM]
+        contestants = [*(without_budget(name, 300) for name in FIVE), TPE, CMAES, RANDOM]
         groups = {title_of(d): [p for p in self.first if p.group == d] for d in DIMENSIONS}
         groups |= {"BBOB, all": self.first, "Tuning tasks": self.real}
         panels = {
-            title: {each.name: self.curves(each, chosen)[:, :300] for each in contestants}
+            title: {each.name: np.array(self.curves(each, chosen)) for each in contestants}
             for title, chosen in groups.items()
         }
         convergence(panels, self.folder / "convergence.png")
@@ -142,11 +205,15 @@ def title_of(group):
 
 def main():
     tables = [
+        "tabulated",
+        "few_trials",
+        "objectives",
+        "parallel",
+        "gaussian_process",
         "half_the_trials",
         "by_kind",
         "ablation",
         "awkward",
-        "batches",
         "equal_trials",
         "other_peers",
     ]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import ioh
 import numpy as np
 
+from benchmarks.quality import published
 from benchmarks.quality.tasks import make_task
 
 DIMENSIONS = (2, 5, 10, 20)
@@ -30,6 +31,13 @@ TASKS = {
         "boosting": ("airfoil", "qsar_aquatic"),
     },
 }
+# With these, a share of all runs has a standard error of at most 3 points.
+TABULATED_SEEDS = {"develop": range(20), "report": range(100, 135)}
+# pymoo's problems, and their numbers of objectives. All but DTLZ have constraints.
+ENGINEERING = {
+    "develop": {"osy": 2, "tnk": 2, "truss2d": 2, "dtlz7": 3},
+    "report": {"welded_beam": 2, "bnh": 2, "carside": 3, "dtlz2": 4},
+}
 
 
 @dataclass(frozen=True)
@@ -40,6 +48,7 @@ class Problem:
     group: str | int
     case: str | int
     instance: int
+    n_objectives: int = 1
 
     @property
     def name(self):
@@ -55,10 +64,21 @@ class Problem:
         return lambda x: max(bbob(list(x)) - bbob.optimum.y, SOLVED)
 
     def objective(self, data):
-        """Gives the value that the sampler sees, and the one that it is judged by."""
+        """Gives the values that the sampler sees, and those that it is judged by."""
         if self.suite == "real":
             task = make_task(data, self.group, self.case, self.instance)
-            return lambda trial: (task(trial),) * 2
+        elif self.group in published.TABULATED:
+            task = published.tabulated(self.group, self.case, self.seed, self.n_objectives)
+        elif self.suite == "biobjective":
+            task = published.biobjective(self.group, self.case, self.instance)
+        elif self.suite == "engineering":
+            size = {"n_var": 7, "n_obj": self.n_objectives} if "dtlz" in self.case else {}
+            task = published.from_pymoo(self.case, **size)
+        else:
+            return self._bbob()
+        return lambda trial: (task(trial),) * 2
+
+    def _bbob(self):
         function, noise = self.function(), np.random.default_rng(self.seed)
 
         def objective(trial):
@@ -98,4 +118,22 @@ def problems(purpose):
         for d in (5, 10)
         for instance in (instances[0] + 20, instances[0] + 21, instances[0] + 22)
     ]
-    return synthetic + real + awkward
+    small = [Problem("small", 3, function, i) for function in range(1, 25) for i in instances]
+    return synthetic + real + awkward + small + _published(purpose)
+
+
+def _published(purpose):
+    tasks = [(s, task) for s in published.TABULATED for task in published.tasks(s, purpose)]
+    found = [Problem("tabulated", *t, seed) for t in tasks for seed in TABULATED_SEEDS[purpose]]
+    found += [Problem("two metrics", *t, seed, 2) for t in tasks for seed in SEEDS[purpose]]
+    found += [
+        Problem("engineering", "pymoo", name, seed, n_objectives)
+        for name, n_objectives in ENGINEERING[purpose].items()
+        for seed in SEEDS[purpose]
+    ]
+    # Each of the 55 functions once, in one of the dimensions.
+    functions = range(1, 56) if purpose == "report" else range(1, 56, 2)
+    shift = purpose == "report"
+    return found + [
+        Problem("biobjective", (2, 3, 5, 10)[f // 2 % 4], f, 1 + 5 * shift, 2) for f in functions
+    ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from optuna.distributions import (
@@ -15,11 +16,13 @@ from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
 from optuna_swarm.algorithms.base import Score
-from optuna_swarm.engine.evaluation import FAILURE, Evaluation, make_score
+from optuna_swarm.engine.evaluation import FAILURE, Evaluation, common_loss, make_score
 from optuna_swarm.engine.space import Axis, ChoiceAxis, NumberAxis, Values
 
 # This user attribute of a trial holds the number of its generation.
 GENERATION_KEY = "generation"
+# This system attribute holds it instead if the user has taken that name.
+OWN_GENERATION_KEY = "optuna_swarm:generation"
 # This system attribute maps a stepped parameter's name to [value, coordinate before rounding].
 UNROUNDED_KEY = "optuna_swarm:unrounded"
 
@@ -48,32 +51,50 @@ def values_of(trial: FrozenTrial) -> Values:
     }
 
 
-def score_of(trial: FrozenTrial, direction: StudyDirection) -> Score:
-    """Return the score of a finished trial. Lower is better, whatever the study's direction."""
+def losses_of(trial: FrozenTrial, directions: Sequence[StudyDirection]) -> tuple[float, ...]:
+    """Return a trial's values with such signs that lower is better, or infinity if it has none."""
+    if trial.values is None:
+        return (math.inf,) * len(directions)
+    pairs = zip(trial.values, directions, strict=True)
+    return tuple(-value if way == StudyDirection.MAXIMIZE else value for value, way in pairs)
+
+
+def score_of(trial: FrozenTrial, directions: Sequence[StudyDirection]) -> Score:
+    """Return the score of a finished trial. Lower is better, whatever the study's directions."""
     if trial.state == TrialState.FAIL:
         return FAILURE
-    sign = -1 if direction == StudyDirection.MAXIMIZE else 1
-    loss = math.inf if trial.value is None else sign * trial.value
+    loss = common_loss(losses_of(trial, directions))
     pruned_at = None
     if trial.state == TrialState.PRUNED:
         pruned_at = -math.inf if trial.last_step is None else trial.last_step
     return make_score(loss, trial.constraints, pruned_at)
 
 
-def evaluation_of(trial: FrozenTrial, direction: StudyDirection) -> Evaluation:
+def evaluation_of(trial: FrozenTrial, directions: Sequence[StudyDirection]) -> Evaluation:
     # A proposal's coordinate counts only if the trial used the value, which a fixed one overrides.
     unrounded = {
         name: coordinate
         for name, (value, coordinate) in trial.system_attrs.get(UNROUNDED_KEY, {}).items()
         if trial.params.get(name) == value
     }
-    score, has_point = score_of(trial, direction), bool(trial.params)
+    ranges = {
+        name: NumberAxis(d.low, d.high, d.step, d.log)
+        for name, d in trial.distributions.items()
+        if isinstance(d, FloatDistribution | IntDistribution) and d.step
+    }
     return Evaluation(
-        trial.number, values_of(trial), score, trial.constraints, unrounded, has_point
+        trial.number,
+        values_of(trial),
+        score_of(trial, directions),
+        trial.constraints,
+        unrounded,
+        has_point=bool(trial.params),
+        losses=losses_of(trial, directions) if len(directions) > 1 else (),
+        ranges=ranges,
     )
 
 
 def generation_of(trial: FrozenTrial) -> int:
     """Return a trial's generation. With a sampler that has none, ten trials count as one."""
-    number = trial.user_attrs.get(GENERATION_KEY)
+    number = trial.system_attrs.get(OWN_GENERATION_KEY, trial.user_attrs.get(GENERATION_KEY))
     return number if isinstance(number, int) else trial.number // 10

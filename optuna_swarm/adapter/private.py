@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from optuna import Study
-from optuna.samplers import BaseSampler
+from optuna.samplers import BaseSampler, PartialFixedSampler
 from optuna.samplers._lazy_random_state import LazyRandomState
 from optuna.storages import BaseStorage
 from optuna.trial import FrozenTrial, TrialState, create_trial
@@ -33,6 +33,18 @@ def _placeholder(number: int) -> FrozenTrial:
     trial = create_trial(state=TrialState.WAITING)
     trial.number = number
     return trial
+
+
+def fixed_params(study: Study, trial: FrozenTrial) -> dict[str, Any]:
+    """Return the parameters that ``enqueue_trial`` or a ``PartialFixedSampler`` has settled."""
+    is_partial = isinstance(study.sampler, PartialFixedSampler)
+    by_sampler = vars(study.sampler)["_fixed_params"] if is_partial else {}
+    return by_sampler | trial.system_attrs.get("fixed_params", {})
+
+
+def is_retry(trial: FrozenTrial) -> bool:
+    """Return whether a trial repeats a failed one, whose attributes it has then taken over."""
+    return "failed_trial" in trial.system_attrs
 
 
 def get_study_attr(study: Study, key: str) -> Any:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import secrets
+import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from optuna import Study
@@ -55,6 +57,15 @@ class StudyReplay:
     def __init__(self, settings: Settings, study: Study, number: int) -> None:
         self._settings = settings
         self._restart(study, number)
+        schedule, algorithm = self._optimizer.schedule, settings.algorithm
+        size = schedule.hypercube_size(algorithm)
+        if schedule.n_trials and schedule.n_trials < (needed := size + algorithm.slots(size)):
+            warnings.warn(
+                f"A budget of {schedule.n_trials} trials is little more than random search: the "
+                f"first {size} are random, and two generations take {needed}. Raise n_trials, or "
+                "lower population_size.",
+                stacklevel=1,
+            )
 
     def _restart(self, study: Study, number: int) -> None:
         self._first, self._latest = _SeenSpace(latest=False), _SeenSpace(latest=True)
@@ -92,10 +103,14 @@ class StudyReplay:
             self._read_trials(study, number)
             self._read_for = number
 
-    def propose(self, study: Study, number: int) -> Proposal:
-        self.refresh(study, number)
+    def propose(self, study: Study, trial: FrozenTrial) -> Proposal:
+        self.refresh(study, number := trial.number)
         self._read_for = None
-        proposal = self._optimizer.propose(number)
+        fixed = {}
+        for name, value in private.fixed_params(study, trial).items():
+            with suppress(KeyError, ValueError):  # Optuna reports a bad value when it is asked for.
+                fixed[name] = self.distributions[name].to_internal_repr(value)
+        proposal = self._optimizer.propose(number, fixed)
         self._proposed[number] = proposal.values, self._optimizer.space
         self._proposed = {n: p for n, p in self._proposed.items() if not self._has_finished(n)}
         return proposal
@@ -135,7 +150,7 @@ class StudyReplay:
             self._optimizer.set_space(self._latest.space, self._first.space)
         for trial in changed:
             if trial.state.is_finished():
-                self._optimizer.tell(evaluation_of(trial, study.direction))
+                self._optimizer.tell(evaluation_of(trial, study.directions))
                 self._unfinished.pop(trial.number, None)
             elif self._unfinished.get(trial.number) != (seen := (trial.state, len(trial.params))):
                 has_started = trial.state != TrialState.WAITING

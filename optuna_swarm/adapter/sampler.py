@@ -16,7 +16,13 @@ from optuna.storages import BaseStorage
 from optuna.trial import FrozenTrial
 
 from optuna_swarm.adapter import private, tags
-from optuna_swarm.adapter.conversions import GENERATION_KEY, UNROUNDED_KEY, make_axis, to_param
+from optuna_swarm.adapter.conversions import (
+    GENERATION_KEY,
+    OWN_GENERATION_KEY,
+    UNROUNDED_KEY,
+    make_axis,
+    to_param,
+)
 from optuna_swarm.adapter.replay import Settings, StudyReplay
 from optuna_swarm.algorithms.base import Algorithm, Variant, with_variant
 from optuna_swarm.engine.schedule import SMALLEST_POPULATION
@@ -27,7 +33,8 @@ class SwarmSampler(BaseSampler):
 
     It is the base of all samplers in this package. Use it directly for an algorithm of your own.
     The study is the only state, so a study that is stopped between trials and resumed gets the
-    trials of an unbroken one. Every trial carries the user attribute ``generation``.
+    trials of an unbroken one. Every trial carries the user attribute ``generation``. A study may
+    have several objectives.
 
     Args:
         algorithm: The update rules, with their constants. The sampler keeps a copy.
@@ -41,8 +48,7 @@ class SwarmSampler(BaseSampler):
             draws many candidates for each trial, and lets a surrogate pick one.
 
     Raises:
-        ValueError: If an argument is out of range. A study with several objectives is refused
-            when its first parameter is suggested.
+        ValueError: If an argument is out of range.
 
     Example:
         >>> import optuna
@@ -122,10 +128,12 @@ class SwarmSampler(BaseSampler):
             study: The study that is being optimised.
             trial: The trial that has just started.
         """
-        # An error raised here would leave the trial running, so the sampling methods raise it.
-        if len(study.directions) == 1:
-            with self._lock:
-                generation = self._replay(study, trial).begin_trial(study, trial.number)
+        with self._lock:
+            generation = self._replay(study, trial).begin_trial(study, trial.number)
+        is_ours = private.is_retry(trial) and OWN_GENERATION_KEY not in trial.system_attrs
+        if GENERATION_KEY in trial.user_attrs and not is_ours:
+            private.set_trial_system_attr(study, trial, OWN_GENERATION_KEY, generation)
+        else:
             private.set_trial_user_attr(study, trial, GENERATION_KEY, generation)
 
     def infer_relative_search_space(
@@ -161,7 +169,7 @@ class SwarmSampler(BaseSampler):
         """
         with self._lock:
             replay = self._replay(study, trial)
-            proposal, known = replay.propose(study, trial.number), replay.distributions
+            proposal, known = replay.propose(study, trial), replay.distributions
         if proposal.unrounded:
             pairs = {name: [proposal.values[name], x] for name, x in proposal.unrounded.items()}
             private.set_trial_system_attr(study, trial, UNROUNDED_KEY, pairs)
@@ -196,11 +204,6 @@ class SwarmSampler(BaseSampler):
         return to_param(param_distribution, value)
 
     def _replay(self, study: Study, trial: FrozenTrial) -> StudyReplay:
-        if len(study.directions) > 1:
-            raise ValueError(
-                f"{type(self).__name__} optimises one objective. "
-                "For several, use optuna.samplers.NSGAIISampler."
-            )
         replays = self._replays.setdefault(private.storage_of(study), {})
         if study.study_name not in replays:
             replays[study.study_name] = StudyReplay(self._settings, study, trial.number)

@@ -20,7 +20,7 @@ UNEVALUATED: Score = (math.inf,)
 Variant: TypeAlias = Literal["published", "unbiased", "guided"]
 
 # This takes the place of `Algorithm.size_factor` in the guided variant.
-_GUIDED_SIZE_FACTOR = 0.85
+_GUIDED_SIZE_FACTOR = 1.1
 
 
 @dataclass(frozen=True)
@@ -179,6 +179,9 @@ class Algorithm(ABC):
     :meth:`propose` draws random numbers, and it changes nothing, so the state can be rebuilt from
     the evaluated points alone. With several workers, a slot's :meth:`select` may be missing.
 
+    With several objectives, the engine spreads ``members`` over the Pareto front before each
+    :meth:`advance`, so a rule needs no change.
+
     Attributes:
         members: The population as it stands. It has ``points`` of shape (members, dimensions), a
             list of ``scores``, and the methods ``best()``, ``worst()`` and ``ranking()``, which
@@ -256,8 +259,15 @@ class Algorithm(ABC):
 
     @property
     def leader(self) -> Array:
-        """The best point that the population has held at the start of any generation."""
+        """The best point that the population has held at the start of any generation.
+
+        With several objectives, the engine sets it to another point of the front for each trial.
+        """
         return self._record.points[0]
+
+    @leader.setter
+    def leader(self, point: Array) -> None:
+        self._record.points[0] = point
 
     def start(self, members: Group, iterations: int) -> None:
         """Begin a cycle. Override it to set up state of your own, and call ``super()``.
@@ -298,7 +308,8 @@ class Algorithm(ABC):
             slot: The trial's place in the generation.
             point: The point that was evaluated, of shape (dimensions,).
             score: A tuple, of which lower is better. It also encodes failures and constraints, so
-                compare scores and do no arithmetic on them.
+                compare scores and do no arithmetic on them. With several objectives, it ranks by
+                Pareto dominance.
         """
         self.members.put_if_better(slot, point, score)
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from optuna_swarm.algorithms.base import Score
-from optuna_swarm.engine.space import Values
+from optuna_swarm.engine.space import NumberAxis, Values
 
 # A score begins with one of these classes, so any trial of a class beats all of the next.
 _FEASIBLE, _PRUNED, _INFEASIBLE, _FAILED = range(4)
@@ -19,11 +20,14 @@ class Evaluation:
 
     Attributes:
         number: The trial's number, counted from 0.
-        values: The values that were evaluated. A conditional parameter may be missing.
+        values: The values that were evaluated, in the order in which the objective asked for them.
+            A conditional parameter may be missing.
         score: From :func:`make_score`, or :data:`FAILURE`.
         constraints: The constraints' values by name. One above 0 is violated.
         unrounded: The coordinates of stepped parameters as they were proposed, before rounding.
         has_point: False if the trial ended before it used any parameter, even a fixed one.
+        losses: With several objectives, the loss of each. The score's is :func:`common_loss`.
+        ranges: The range that each integer or stepped parameter had in this trial.
     """
 
     number: int
@@ -32,6 +36,20 @@ class Evaluation:
     constraints: Mapping[str, float] = field(default_factory=dict)
     unrounded: Mapping[str, float] = field(default_factory=dict)
     has_point: bool = True
+    losses: tuple[float, ...] = ()
+    ranges: Mapping[str, NumberAxis] = field(default_factory=dict)
+
+    @property
+    def trade_off(self) -> tuple[float, ...]:
+        """The losses, if there are several and they can be part of the Pareto front."""
+        return self.losses if self.score == (_FEASIBLE, 0) else ()
+
+
+def common_loss(losses: Sequence[float]) -> float:
+    """Return the one loss; or for several, which no number can rank, 0 if all are finite."""
+    if len(losses) == 1:
+        return losses[0]
+    return 0.0 if all(map(math.isfinite, losses)) else math.inf
 
 
 def make_score(
@@ -50,3 +68,11 @@ def make_score(
 def is_feasible(score: Score) -> bool:
     """Return whether a trial ran to its end and met all constraints."""
     return score[0] == _FEASIBLE
+
+
+def pareto_score(n_dominators: int, recency: float) -> Score:
+    """Rank a trade-off by how many others dominate it.
+
+    An update rule keeps scores while the front moves on, so of two equals the later one is better.
+    """
+    return (_FEASIBLE, n_dominators, -recency)

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import copy
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
-from optuna_swarm.algorithms.base import Algorithm, Array
+from optuna_swarm.algorithms.base import Algorithm, Array, Draws
+from optuna_swarm.engine.candidates import screened
+from optuna_swarm.engine.escape import jumps
 from optuna_swarm.engine.evaluation import Evaluation
 from optuna_swarm.engine.population import Population
 from optuna_swarm.engine.proposals import Proposal, propose_move, propose_random
@@ -100,11 +102,14 @@ class Optimizer:
             self._reset_population()
         self.schedule = schedule
 
-    def propose(self, number: int) -> Proposal:
-        """Propose the point of a trial that has started, from the results that are in."""
+    def propose(self, number: int, fixed: Values | None = None) -> Proposal:
+        """Propose the point of a trial that has started, from the results that are in.
+
+        ``fixed`` has the values that the trial will take, whatever is proposed.
+        """
         if not self.space.axes:
             return Proposal({})
-        self._tried.refresh(self.space)
+        self._tried.refresh(self.space, fixed := fixed or {})
         cycle = self.schedule.cycle_of(number)
         if cycle and number >= cycle.first_move:
             self._catch_up()
@@ -112,8 +117,9 @@ class Optimizer:
                 algorithm = self._population.algorithm
                 # A trial that asks for its parameters late may meet another cycle's population.
                 slot = cycle.locate(number)[1] % algorithm.slots(len(algorithm.members))
+                screen = partial(self._screened, number, fixed)
                 return propose_move(
-                    number, slot, algorithm, self.schedule, self.space, self._tried, self._rank
+                    number, slot, algorithm, self.schedule, self.space, self._tried, screen
                 )
         return propose_random(number, self.algorithm, self.schedule, self.space, self._tried)
 
@@ -139,11 +145,29 @@ class Optimizer:
             self._current += 1
             self._population.enter(self._current, self.schedule)
 
-    def _rank(self, candidates: Array) -> NDArray[np.intp]:
+    def _screened(self, number: int, fixed: Values, candidates: Array, draws: Draws) -> Array:
+        space, archive = self.space, self._population.archive
+        if not archive.best:
+            return candidates
         if self._screen is None:
             # The import is late because SciPy's optimisers take longer to load than Optuna.
+            from optuna_swarm.guide.covariance import Layout
             from optuna_swarm.guide.screen import Screen
 
-            space = self._first_space
-            self._screen = Screen(space.box, space.is_choice, space.owners)
-        return self._screen.ranking(candidates, self._population.archive)
+            first = self._first_space
+            self._screen = Screen(Layout(first.box, first.is_choice, first.steps, first.owners))
+        running = [space.encode(values, {}) for values in self._tried.pending_near(number)]
+        pending = np.reshape(running, (-1, candidates.shape[1]))
+        progress = self._population.algorithm.progress
+        with self._screen.judge(archive, pending, progress, draws.rng) as judge:
+            # An idle parameter is drawn at random, so that it gains no favourite value by chance.
+            drawn = {
+                name: axis.at(draws.rng.random())
+                for name, axis in space.axes.items()
+                if judge.is_idle[space.columns[name].start]
+            }
+            settled = space.encode(drawn | fixed, {})
+            if (jumped := jumps(archive, is_free := np.isnan(settled), draws, space)) is None:
+                return screened(candidates, judge, draws, space, settled)
+            jumped = np.where(is_free, jumped, settled)
+            return jumped[judge(jumped)[1].argsort(kind="stable")]

@@ -6,11 +6,13 @@ import copy
 
 import numpy as np
 
-from optuna_swarm.algorithms.base import UNEVALUATED, Algorithm, Array, Group
-from optuna_swarm.engine.evaluation import Evaluation
+from optuna_swarm.algorithms.base import UNEVALUATED, Algorithm, Group
+from optuna_swarm.engine.escape import has_stalled
+from optuna_swarm.engine.evaluation import Evaluation, pareto_score
 from optuna_swarm.engine.schedule import Cycle, Schedule
 from optuna_swarm.engine.space import Space
-from optuna_swarm.guide.archive import Archive, Observation
+from optuna_swarm.guide.archive import Archive, Observation, losses_of
+from optuna_swarm.guide.pareto import Front, count_dominators
 
 
 class Population:
@@ -20,8 +22,8 @@ class Population:
 
     Attributes:
         algorithm: Holds the members. It is ready to propose whenever ``is_moving`` is true.
-        archive: The results that the surrogate learns from, across all cycles.
-        is_moving: False while a cycle is still evaluating its initial members.
+        archive: The results that the surrogate learns from, across cycles until the search stalls.
+        is_moving: False while random members are being evaluated, in a new cycle or after a stall.
     """
 
     _initial: Group
@@ -39,12 +41,11 @@ class Population:
         assert cycle is not None
         if number == cycle.begin:
             self._begin_cycle(cycle, schedule)
-        if number == cycle.first_move:
-            self.algorithm.start(self._initial.copy(), cycle.iterations)
-            self.is_moving = True
         iteration, slot = cycle.locate(number)
         if iteration and slot == 0:
-            self.algorithm.advance()
+            self._begin_generation(number, cycle, schedule)
+        if self.is_moving and (front := self.archive.front):
+            self._follow(front, schedule.rng("leader", number))
 
     def observe(self, evaluation: Evaluation, schedule: Schedule) -> None:
         """Apply a result. A member keeps its coordinate for a parameter that was not used."""
@@ -53,11 +54,12 @@ class Population:
             return
         score, (_, slot) = evaluation.score, cycle.locate(evaluation.number)
         point = self._space.encode(evaluation.values, evaluation.unrounded)
-        if self.algorithm.guided:
-            evaluated = self._space.encode(evaluation.values, {}) if evaluation.unrounded else point
-            self.archive.add(
-                Observation(score, evaluation.number, evaluated, evaluation.constraints)
-            )
+        if self.algorithm.guided or evaluation.trade_off:
+            number, trade_off = evaluation.number, evaluation.trade_off
+            self.archive.add(Observation(score, number, point, evaluation.constraints, trade_off))
+        if evaluation.trade_off and (front := self.archive.front):
+            (n_dominators,) = count_dominators(np.array([evaluation.trade_off]), front.losses)
+            score = pareto_score(int(n_dominators), evaluation.number + 1)
         if self.is_moving:
             point = np.where(np.isnan(point), self.algorithm.position(slot), point)
             self.algorithm.select(slot, point, score)
@@ -67,9 +69,40 @@ class Population:
             self._initial.put_if_better(member, point, score)
         self._best.put_if_better(0, point, score)
 
+    def _begin_generation(self, number: int, cycle: Cycle, schedule: Schedule) -> None:
+        remaining = cycle.iterations - cycle.locate(number)[0] + 1
+        if not self.is_moving:
+            self.algorithm.start(self._initial.copy(), remaining)
+            self.is_moving = True
+        elif has_stalled(self.archive, self._space, cycle.end - number):
+            self._initial = self._placeholders(cycle, schedule)
+            self._best, self.archive, self.is_moving = self._initial.take([0]), Archive(), False
+            return
+        if front := self.archive.front:
+            self._regroup(front, number, schedule.rng("regroup", number))
+        self.algorithm.advance()
+
+    def _regroup(self, front: Front, number: int, rng: np.random.Generator) -> None:
+        """Spread the members over the front: each becomes the best result along a random ray."""
+        members, pool = self.algorithm.members, self.archive.best
+        losses = losses_of(pool)
+        reach = front.reach(losses, front.rays(len(members), rng))
+        counts = count_dominators(losses, front.losses)
+        for member in rng.permutation(len(members))[: len(pool)]:
+            place = reach[:, member].argmax()
+            reach[place] = -np.inf
+            point = np.where(np.isnan(pool[place].point), members.points[member], pool[place].point)
+            members.put(member, point, pareto_score(int(counts[place]), number + rng.random()))
+
+    def _follow(self, front: Front, rng: np.random.Generator) -> None:
+        """Give this trial a leader of its own, so that no part of the front draws all moves."""
+        pool = self.archive.best
+        point = pool[front.reach(losses_of(pool), front.rays(1, rng)).argmax()].point
+        self.algorithm.leader = np.where(np.isnan(point), self.algorithm.leader, point)
+
     def _begin_cycle(self, cycle: Cycle, schedule: Schedule) -> None:
         """Keep the best members of the last cycle, and leave the other places to random trials."""
-        initial = Group(self._placeholders(cycle, schedule), [UNEVALUATED] * cycle.size)
+        initial = self._placeholders(cycle, schedule)
         if cycle.begin == 0:
             self._best = initial.take([0])
         else:
@@ -82,10 +115,10 @@ class Population:
         self._initial = initial
         self.is_moving = False
 
-    def _placeholders(self, cycle: Cycle, schedule: Schedule) -> Array:
+    def _placeholders(self, cycle: Cycle, schedule: Schedule) -> Group:
         """Return random points for the members whose first trial has no result yet."""
         columns = []
         for name, axis in self._space.axes.items():
             fractions = schedule.rng("stand-ins", cycle.begin, name).random(cycle.size)
             columns.append([axis.encode(axis.at(fraction)) for fraction in fractions])
-        return np.hstack(columns, dtype=float)
+        return Group(np.hstack(columns, dtype=float), [UNEVALUATED] * cycle.size)

@@ -12,7 +12,8 @@ from typing import TypeAlias
 import numpy as np
 
 from optuna_swarm.engine.evaluation import FAILURE, Evaluation
-from optuna_swarm.engine.space import Space, Values
+from optuna_swarm.engine.ranges import DependentRanges
+from optuna_swarm.engine.space import Axis, Space, Values
 
 # A branch is the sorted names of the parameters that one path through the objective uses.
 _Branch: TypeAlias = tuple[str, ...]
@@ -22,6 +23,7 @@ _Point: TypeAlias = tuple[float, ...]
 _RACE_WINDOW = 256
 # A branch with this many trials, all before a longer branch's first, was an older objective.
 _ESTABLISHED = 8
+_MOST_PENDING = 64
 _NUDGES = 32
 _LONGEST_SCAN = 200_000
 
@@ -49,7 +51,9 @@ class TriedPoints:
         self._finished: dict[_Branch, set[_Point]] = defaultdict(set)
         self._pending: dict[int, tuple[_Branch, _Point]] = {}
         self._uses: dict[_Branch, _BranchUse] = {}
+        self._ranges = DependentRanges()
         self._space = Space({})
+        self._fixed: Values = {}
         self._branches: list[_Branch] = []
         self._pending_points: set[tuple[_Branch, _Point]] = set()
         self._is_exhausted = False
@@ -62,9 +66,18 @@ class TriedPoints:
     def set_pending(self, number: int, values: Values) -> None:
         self._pending[number] = _branch_and_point(values)
 
+    def pending_near(self, number: int) -> list[Values]:
+        """Return the values of other trials that are running, unless they are long overdue."""
+        return [
+            dict(zip(branch, point, strict=True))
+            for other, (branch, point) in sorted(self._pending.items())
+            if other != number and other > number - _RACE_WINDOW and branch in self._uses
+        ][-_MOST_PENDING:]
+
     def add(self, evaluation: Evaluation, space: Space) -> None:
         number, values = evaluation.number, evaluation.values
         self._pending.pop(number, None)
+        self._ranges.add(evaluation, space)
         self.choice_counts.update((name, values[name]) for name in space.choices if name in values)
         branch, point = _branch_and_point(values)
         self._finished[branch].add(point)
@@ -74,15 +87,19 @@ class TriedPoints:
             use.first, use.last = min(use.first, number), max(use.last, number)
             use.count += 1
 
-    def refresh(self, space: Space) -> None:
-        """Work out which branches the objective still takes, and which points are pending."""
+    def refresh(self, space: Space, fixed: Values) -> None:
+        """Work out which branches the objective still takes, and which points are pending.
+
+        The next trial will have the ``fixed`` values, whatever is proposed.
+        """
         branches = [branch for branch in self._uses if not self._is_outdated(branch)]
-        self._is_exhausted &= space is self._space and branches == self._branches
-        self._space, self._branches = space, branches
+        self._is_exhausted &= (space, branches, fixed) == (self._space, self._branches, self._fixed)
+        self._space, self._branches, self._fixed = space, branches, fixed
         self._pending_points = set(self._pending.values())
 
     def __contains__(self, values: Values) -> bool:
         """Return whether a trial with these values would repeat a finished or a pending one."""
+        values = self._ranges.as_evaluated(values, self._fixed, self._space)
         for branch in self._branches:
             point = _point_on(branch, values)
             if point in self._finished[branch] or (branch, point) in self._pending_points:
@@ -100,11 +117,14 @@ class TriedPoints:
         """Return the first untried point that a widening search finds, or else ``values``."""
         if self._is_exhausted:
             return values
-        space = self._space
-        for candidate in chain(_nudges(values, space, rng), _grid(values, space, rng)):
+        axes = self._space.axes | self._ranges.widest
+        free = {name: axis for name, axis in axes.items() if name not in self._fixed}
+        for candidate in (
+            chain(_nudges(values, free, rng), _grid(values, free, rng)) if free else ()
+        ):
             if candidate not in self:
                 return candidate
-        self._is_exhausted = space.size <= _LONGEST_SCAN
+        self._is_exhausted = math.prod(float(axis.size) for axis in free.values()) <= _LONGEST_SCAN
         return values
 
     def _is_outdated(self, branch: _Branch) -> bool:
@@ -124,21 +144,21 @@ def _point_on(branch: _Branch, values: Values) -> _Point:
     return tuple([values[name] for name in branch])
 
 
-def _nudges(values: Values, space: Space, rng: np.random.Generator) -> Iterator[Values]:
+def _nudges(values: Values, axes: dict[str, Axis], rng: np.random.Generator) -> Iterator[Values]:
     """Yield random neighbours, which lie ever further away and differ in ever more parameters."""
-    names = list(space.axes)
+    names = list(axes)
     for attempt in range(_NUDGES):
         nudged = dict(values)
         reach = 10 ** rng.uniform(-2.5, -0.5) * (1 + attempt / 4)
         for index in rng.integers(len(names), size=1 + attempt // 4):
             name = names[index]
-            nudged[name] = space.axes[name].near(values[name], reach, rng)
+            nudged[name] = axes[name].near(values[name], reach, rng)
         yield nudged
 
 
-def _grid(values: Values, space: Space, rng: np.random.Generator) -> Iterator[Values]:
+def _grid(values: Values, axes: dict[str, Axis], rng: np.random.Generator) -> Iterator[Values]:
     """Yield every combination of the discrete parameters, from a random one onwards."""
-    discrete = {name: axis for name, axis in space.axes.items() if axis.size < math.inf}
+    discrete = {name: axis for name, axis in axes.items() if axis.size < math.inf}
     size = math.prod(int(axis.size) for axis in discrete.values())
     offset = int(rng.integers(min(size, 2**62)))
     for cell in range(offset, offset + min(size, _LONGEST_SCAN)):

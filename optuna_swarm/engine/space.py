@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import TypeAlias
 
@@ -18,7 +19,11 @@ from optuna_swarm.algorithms.base import Array, Box
 # Parameter values by name. Each is a number, or the index of a choice.
 Values: TypeAlias = dict[str, float]
 
+# This share of a range is too small for an objective to notice, and too large to be rounded away.
+HAIR = 1e-9
 
+
+@dataclass
 class NumberAxis:
     """A float or integer parameter from ``minimum`` to ``maximum``, as one coordinate.
 
@@ -29,12 +34,14 @@ class NumberAxis:
         size: The number of values, which is infinite without a step.
     """
 
+    minimum: float
+    maximum: float
+    step: float | None = None
+    log: bool = False
     columns = 1
 
-    def __init__(
-        self, minimum: float, maximum: float, step: float | None = None, log: bool = False
-    ) -> None:
-        self.minimum, self.maximum, self.step, self.log = minimum, maximum, step, log
+    def __post_init__(self) -> None:
+        minimum, maximum, step = self.minimum, self.maximum, self.step
         margin = (step or 0) / 2
         self.low = self._coordinate(minimum - margin)
         self.high = self._coordinate(maximum + margin)
@@ -57,6 +64,21 @@ class NumberAxis:
             return self.nth(round((value - low) / self.step))
         return min(max(value, low), high)
 
+    def holds(self, value: float) -> bool:
+        """Return whether this is one of a stepped parameter's values."""
+        nearest = self.decode(self.encode(value))
+        return abs(nearest - value) <= HAIR * (self.step or 0)
+
+    def inside(self, value: float) -> float:
+        """Keep a float off its bounds, which an objective may exclude, as a probability does 0."""
+        if self.step:
+            return value
+        low, high = self.minimum, self.maximum
+        below, above = (low, high) if self.log else (high - low, high - low)
+        first = max(low + HAIR * min(below, high - low), math.nextafter(low, high))
+        last = min(high - HAIR * min(above, high - low), math.nextafter(high, low))
+        return min(max(value, first), last)
+
     def rounded(self, coordinates: Array) -> Array:
         """Return the coordinates of the values that a stepped parameter would take."""
         low, step, log = self.minimum, self.step or 1, self.log
@@ -71,7 +93,7 @@ class NumberAxis:
 
     def at(self, fraction: float) -> float:
         """Return the value at a fraction of the range. :meth:`fraction` is the inverse."""
-        return self.decode([self.low + fraction * (self.high - self.low)])
+        return self.inside(self.decode([self.low + fraction * (self.high - self.low)]))
 
     def fraction(self, value: float) -> float:
         return (self._coordinate(value) - self.low) / (self.high - self.low)
@@ -95,6 +117,9 @@ class ChoiceAxis:
     def decode(self, coordinates: list[float]) -> float:
         return coordinates.index(max(coordinates))
 
+    def inside(self, value: float) -> float:
+        return value
+
     def nth(self, index: int) -> float:
         return index
 
@@ -117,7 +142,8 @@ class Space:
         choices: The names of the categorical parameters.
         stepped: The axes of the integer and stepped parameters, by name.
         owners: For each coordinate, the index of its parameter.
-        is_choice: For each coordinate, 1 if its parameter is categorical and 0 if not.
+        is_choice: For each coordinate, whether its parameter is categorical.
+        steps: For each coordinate, the mean distance between its values, or 0 if it is continuous.
         size: The number of different points, which is infinite if a parameter is continuous.
         box: The bounds of the coordinates.
     """
@@ -134,12 +160,15 @@ class Space:
             if isinstance(axis, NumberAxis) and axis.step
         }
         self.owners = np.repeat(np.arange(len(widths)), widths)
-        self.is_choice = np.repeat([float(name in self.choices) for name in self.axes], widths)
+        self.is_choice = np.repeat([name in self.choices for name in self.axes], widths).astype(
+            bool
+        )
         self.size = math.prod(float(axis.size) for axis in self.axes.values())
         self.box = Box(
             np.repeat([float(axis.low) for axis in self.axes.values()], widths),
             np.repeat([float(axis.high) for axis in self.axes.values()], widths),
         )
+        self.steps = self.box.width / np.repeat([float(a.size) for a in self.axes.values()], widths)
 
     def __deepcopy__(self, memo: object) -> Space:
         return self  # A space never changes, so the checkpoints of a population share it.
@@ -167,3 +196,6 @@ class Space:
         return {
             name: axis.decode(coordinates[self.columns[name]]) for name, axis in self.axes.items()
         }
+
+    def inside(self, values: Values) -> Values:
+        return {name: self.axes[name].inside(value) for name, value in values.items()}

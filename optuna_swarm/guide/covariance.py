@@ -2,21 +2,40 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.linalg import lapack
 
-from optuna_swarm.algorithms.base import Array
+from optuna_swarm.algorithms.base import Array, Box
 
 # Jitter relative to the diagonal keeps the Cholesky factorisation safe however large the trend is.
 _RELATIVE_JITTER = 1e-11
 # Squared distances are capped here, where the kernel is 1e-41, to avoid slow subnormal numbers.
 _FARTHEST_SQUARE = 1e4
 # An axis is scaled by (its own spread) ** this * (the spread of all axes) ** (1 - this).
-_ANISOTROPY = 0.5
+_ANISOTROPY = 0.8
 _NARROWEST_AXIS = 0.05
-_CHOICE_SPREAD = 0.5
+_CHOICE_SPREAD = 1.5
+# The directions of a valley are sought once the good points number this many for each float.
+_POINTS_PER_FLOAT = 2
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the coordinates stand for.
+
+    Attributes:
+        is_choice: For each coordinate, whether it is part of a one-hot categorical parameter.
+        steps: For each, the mean distance between its values, or 0 if it is continuous.
+        owners: For each, the index of its parameter.
+    """
+
+    box: Box
+    is_choice: NDArray[np.bool_]
+    steps: Array
+    owners: NDArray[np.intp]
 
 
 @dataclass(frozen=True)
@@ -24,34 +43,38 @@ class InputScaling:
     """Coordinates centred on the good points and scaled to their spread.
 
     Attributes:
+        spread: Infinite for a coordinate that is ignored.
         bowl: Weights that turn squared inputs into a squared distance in the box's proportions.
+        widening: A matrix that stretches the inputs across any oblique valley of good points.
     """
 
     centre: Array
     spread: Array
     bowl: Array
+    widening: Array | None = None
 
     @classmethod
-    def around(cls, ranked: Array, width: Array, is_choice: Array) -> InputScaling:
+    def around(
+        cls, ranked: Array, layout: Layout, is_idle: NDArray[np.bool_] | bool = False
+    ) -> InputScaling:
         """Fit the scaling to points that are ranked from best to worst, and may hold NaN."""
-        n = len(ranked)
+        n, width = len(ranked), layout.box.width
         centre = _mean(ranked[: n // 2], _mean(ranked, np.nan))
         offsets = (ranked[: 3 * n // 4] - centre) / width
         spread = np.sqrt(_mean(offsets**2, 0.0))
-        is_number = is_choice == 0
+        is_number = ~(layout.is_choice | is_idle)
         typical = np.sqrt(_mean(spread[is_number] ** 2, 1.0)) + 1e-12
         relative = np.maximum(spread / typical, _NARROWEST_AXIS) ** _ANISOTROPY
-        return cls(
-            centre,
-            np.where(is_number, width * typical * relative, _CHOICE_SPREAD),
-            is_number * relative**2 / len(width),
-        )
+        spread = np.where(is_number, width * typical * relative, _CHOICE_SPREAD)
+        plain = cls(centre, np.where(is_idle, np.inf, spread), is_number * relative**2 / len(width))
+        floats = np.flatnonzero(is_number & (layout.steps == 0))
+        return replace(plain, widening=_widening(plain.inputs(ranked[: n // 2]), floats))
 
     def inputs(self, points: Array) -> Array:
         """Scale points. A parameter that was not used (NaN) is put at the centre."""
         inputs = (points - self.centre) / self.spread
         inputs[np.isnan(inputs)] = 0
-        return inputs
+        return inputs if self.widening is None else inputs @ self.widening
 
     def trend_features(self, inputs: Array) -> tuple[Array, Array]:
         """Return the features of two trends: a round bowl, and a curvature for each axis."""
@@ -59,6 +82,24 @@ class InputScaling:
         squares = inputs * inputs
         bowl = np.column_stack([np.ones(n), inputs / np.sqrt(d), squares @ self.bowl])
         return bowl, squares / np.sqrt(d)
+
+
+def _widening(good: Array, floats: NDArray[np.intp]) -> Array | None:
+    """Whiten the directions in which the good points lie closer than chance would put them."""
+    n, d = len(good), len(floats)
+    if d < 2 or n < _POINTS_PER_FLOAT * d:
+        return None
+    offsets = good[:, floats] - good[:, floats].mean(axis=0)
+    sizes = np.sqrt((offsets**2).mean(axis=0))
+    sizes[sizes < 1e-9] = 1
+    offsets /= sizes
+    variances, axes = np.linalg.eigh(offsets.T @ offsets / n + np.diag(offsets.var(axis=0) < 0.5))
+    # This is the Marchenko-Pastur law's lower edge, for half as many points since they are related.
+    chance = (1 - np.sqrt(min(2 * d / n, 0.9))) ** 2
+    factors = np.clip(variances / chance, 1e-8, 1) ** -0.5
+    widening = np.eye(good.shape[1])
+    widening[np.ix_(floats, floats)] = (axes * factors) @ axes.T * sizes / sizes[:, None]
+    return widening
 
 
 def _mean(values: Array, default: Array | float) -> Array:

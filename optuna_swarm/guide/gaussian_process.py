@@ -15,18 +15,31 @@ _TAIL = -6.0
 
 
 class GaussianProcess:
-    """A process with zero prior mean. The columns of ``targets`` share the hyperparameters."""
+    """A process with zero prior mean. The columns of ``targets`` share the hyperparameters.
+
+    The points that follow those with targets are pending. Each is believed to come out as
+    predicted, which leaves the mean as it is, and takes the uncertainty from its surroundings.
+
+    Attributes:
+        fitted: The mean at each point, pending ones included.
+    """
 
     def __init__(self, hyper: Hyperparameters, points: Array, targets: Array) -> None:
         self._hyper = hyper
         self._inputs = hyper.scaling.inputs(points)
         self._features = self._trend_features(self._inputs)
-        self._inverse = inverse_factor(self._covariance(self._inputs, self._features), hyper.noise)
-        white = self._inverse @ targets
+        self._weighted = self._inputs * hyper.weights
+        covariance = self._covariance(self._inputs, self._features)
+        known = len(targets)
+        to_pending = covariance[known:, :known].copy()
+        self._inverse = inverse_factor(covariance, hyper.noise)
+        white = self._inverse[:known, :known] @ targets
         self._scale = np.sqrt(np.mean(white**2, axis=0))
-        self._alpha = self._inverse.T @ white
+        self._alpha = self._inverse[:known].T @ white
+        alpha = self._alpha[:known]
+        self.fitted = np.concatenate([targets - hyper.noise * alpha, to_pending @ alpha])
         # Improvement is measured from the best fitted value, since the best observed one is noisy.
-        self._lowest = (targets - hyper.noise * self._alpha).min()
+        self._lowest = self.fitted.min()
 
     def predict(self, points: Array) -> tuple[Array, Array]:
         """Return the mean and standard deviation of the target."""
@@ -55,7 +68,7 @@ class GaussianProcess:
 
     def _covariance(self, inputs: Array, features: Array) -> Array:
         hyper = self._hyper
-        covariance, _ = matern(inputs * hyper.weights, self._inputs * hyper.weights)
+        covariance, _ = matern(inputs * hyper.weights, self._weighted)
         covariance += features @ self._features.T
         covariance += full_quadratic(inputs * np.sqrt(hyper.quadratic), self._inputs)
         return covariance

@@ -9,6 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.optimize import minimize
 
 from optuna_swarm.algorithms.base import Array
@@ -21,11 +22,11 @@ _STEPS = 14
 # Where nothing is known, expect a value this many deviations worse than the archive's mean.
 _PESSIMISM = 2.0
 # The prior of the log amplitudes of the three trends and of the noise: means, bounds, deviation.
-_AMPLITUDES = (0.0, -1.0, -1.0, -3.0)
+_AMPLITUDES = (0.0, -1.0, -1.0, -4.0)
 _AMPLITUDE_BOUNDS = [(-6.0, 6.0)] * 3 + [(-9.0, 2.0)]
 _AMPLITUDE_DEVIATION = 3.0
 # The prior's standard deviation of the log weights around their common mean.
-_WEIGHT_DEVIATION = 0.7
+_WEIGHT_DEVIATION = 0.55
 
 
 @dataclass(frozen=True)
@@ -66,23 +67,32 @@ def warped(values: Array, warp: float) -> tuple[Array, float]:
 class Likelihood:
     """The negative log posterior of theta, which holds log weights and then log amplitudes.
 
-    The overall variance and the warp are profiled out, since each costs no factorisation.
+    The overall variance and the warp are profiled out, since each costs no factorisation. The
+    coordinates of one parameter, as ``owners`` tells them, share a weight.
     """
 
-    def __init__(self, scaling: InputScaling, points: Array, values: Array) -> None:
+    def __init__(
+        self,
+        scaling: InputScaling,
+        points: Array,
+        values: Array,
+        owners: NDArray[np.intp],
+        log_weight: float,
+    ) -> None:
+        self._owners = owners
         self._inputs = inputs = scaling.inputs(points)
         bowl, axes = scaling.trend_features(inputs)
         trends = [bowl @ bowl.T, axes @ axes.T, full_quadratic(inputs, inputs)]
         self._trends = np.reshape(trends, (3, -1))
         targets, jacobians = zip(*(warped(values, warp) for warp in _WARPS), strict=True)
         self._targets, self._jacobians = np.column_stack(targets), np.array(jacobians)
-        d = inputs.shape[1]
-        self.prior_mean = np.concatenate([np.full(d, -np.log(d) / 2), _AMPLITUDES])
+        d = owners[-1] + 1
+        self.prior_mean = np.concatenate([np.full(d, log_weight - np.log(d) / 2), _AMPLITUDES])
 
     def __call__(self, theta: Array) -> tuple[float, Array, float]:
         """Return the cost, its gradient and the best warp."""
-        n, d = self._inputs.shape
-        scaled = self._inputs * np.exp(theta[:d])
+        n, d = len(self._inputs), len(theta) - len(_AMPLITUDES)
+        scaled = self._inputs * np.exp(theta[self._owners])
         variances = np.exp(2 * theta[d:])
         covariance, slope = matern(scaled, scaled)
         covariance += (variances[:3] @ self._trends).reshape(n, n)
@@ -98,6 +108,7 @@ class Likelihood:
         W -= np.outer(alpha, alpha)
         slope *= W
         by_weight = ((slope @ scaled * scaled).sum(axis=0) - slope.sum(axis=1) @ scaled**2) / 3
+        by_weight = np.bincount(self._owners, by_weight)
         by_amplitude = variances * [*(self._trends @ W.ravel()), np.trace(W)]
 
         offsets = theta - self.prior_mean
@@ -108,9 +119,12 @@ class Likelihood:
         return cost, np.concatenate([by_weight, by_amplitude]) + pull, _WARPS[warp]
 
 
-def fit_hyperparameters(scaling: InputScaling, points: Array, values: Array) -> Hyperparameters:
-    n, d = points.shape
-    likelihood = Likelihood(scaling, points, values)
+def fit_hyperparameters(
+    scaling: InputScaling, points: Array, values: Array, owners: NDArray[np.intp], log_weight: float
+) -> tuple[Hyperparameters, float]:
+    """Return the likeliest hyperparameters and their cost. ``log_weight`` shifts the prior."""
+    n, d = len(points), owners[-1] + 1
+    likelihood = Likelihood(scaling, points, values, owners, log_weight)
     start = likelihood.prior_mean
     visited = []
 
@@ -127,6 +141,6 @@ def fit_hyperparameters(scaling: InputScaling, points: Array, values: Array) -> 
     except np.linalg.LinAlgError:
         if not visited:
             raise
-    _, theta, warp = min(visited, key=lambda visit: visit[0])
+    cost, theta, warp = min(visited, key=lambda visit: visit[0])
     bowl, axes, quadratic, noise = np.exp(2 * theta[d:])
-    return Hyperparameters(scaling, np.exp(theta[:d]), bowl, axes, quadratic, noise, warp)
+    return Hyperparameters(scaling, np.exp(theta[owners]), bowl, axes, quadratic, noise, warp), cost

@@ -1,4 +1,4 @@
-"""Screening: ranking the candidates of a trial with the surrogate."""
+"""Screening: judging the candidates of a trial with the surrogate."""
 
 from __future__ import annotations
 
@@ -11,15 +11,20 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
-from optuna_swarm.algorithms.base import Array, Box
-from optuna_swarm.guide.archive import Archive, Observation
-from optuna_swarm.guide.covariance import InputScaling
-from optuna_swarm.guide.gaussian_process import GaussianProcess
-from optuna_swarm.guide.hyperparameters import Hyperparameters, fit_hyperparameters, warped
-from optuna_swarm.guide.risk import setback_risk
+from optuna_swarm.algorithms.base import Array
+from optuna_swarm.guide.acquisition import LossModel, choose_acquisition
+from optuna_swarm.guide.archive import Archive, Observation, losses_of, points_of
+from optuna_swarm.guide.covariance import Layout
+from optuna_swarm.guide.hyperparameters import Hyperparameters
+from optuna_swarm.guide.relevance import fit_relevant
+from optuna_swarm.guide.risk import SetbackRisk
 
 _FEWEST_RESULTS = 4
 _CAUTION = 24
+# Uncertainty counts this many times at the start of a cycle, and the inverse at its end.
+_EARLY_EXPLORATION = 1.5
+# Pending trials already explore, by keeping each other apart.
+_EXPLORATION_IF_PENDING = 0.7
 # A choice seen this often, and never with some parameter, is taken to switch that one off.
 _EVIDENCE_OF_A_BRANCH = 3
 
@@ -27,64 +32,95 @@ _blas_lock = threading.Lock()
 
 
 class Screen:
-    """Ranks candidates by expected improvement. Its only state is a cache of the last fit.
+    """Models an archive for each trial. Its only state is a cache of the last fit."""
 
-    Args:
-        box: The bounds of the coordinates.
-        is_choice: For each coordinate, 1 if it is part of a one-hot categorical parameter.
-        owners: For each coordinate, the index of its parameter.
-    """
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self._fitted: tuple[list[int], dict[int, Hyperparameters]] = [], {}
 
-    def __init__(self, box: Box, is_choice: Array, owners: NDArray[np.intp]) -> None:
-        self._box, self._is_choice, self._owners = box, is_choice, owners
-        self._fitted: tuple[list[int], Hyperparameters] | None = None
-
-    def ranking(self, candidates: Array, archive: Archive) -> NDArray[np.intp]:
-        """Return the candidates' indices, the best first. With no results, the order is kept."""
-        measured = archive.measured()
-        if not measured:
-            return np.arange(len(candidates))
-        points, values = _arrays(measured)
-        candidates = self._as_evaluated(candidates, points)
-        promise = np.zeros(len(candidates))
+    @contextmanager
+    def judge(
+        self, archive: Archive, pending: Array, progress: float, rng: np.random.Generator
+    ) -> Iterator[Judge]:
+        """Model an archive that has results, and the points that are being evaluated."""
+        measured, models = archive.measured(), []
+        points, losses = points_of(measured), losses_of(measured)
+        exploration = _EARLY_EXPLORATION ** (1 - 2 * progress)
+        exploration *= _EXPLORATION_IF_PENDING if len(pending) else 1
         with _one_blas_thread():
-            risk = setback_risk(candidates, measured, archive.setbacks, self._box, self._is_choice)
-            if _is_informative(archive.snapshot) and _is_informative(measured):
-                # The process learns nothing from failed trials, so its uncertainty there never
-                # falls. That uncertainty must count for less, or it would draw trials for ever.
-                exploration = (1 - np.minimum(risk, 0.5)) ** _CAUTION
-                with suppress(np.linalg.LinAlgError):
-                    hyper = self._hyperparameters(archive.snapshot)
-                    process = GaussianProcess(hyper, points, warped(values, hyper.warp)[0])
-                    promise = process.log_expected_improvement(candidates, exploration)
-        return np.lexsort([-promise, risk > 0.5])
+            with suppress(np.linalg.LinAlgError):
+                models = [
+                    LossModel(hyper, np.vstack([points, pending]), losses[:, column])
+                    for column, hyper in self._hyperparameters(archive.snapshot).items()
+                    if _is_informative(losses[:, column])
+                ]
+            risk = SetbackRisk(measured, archive.setbacks, self._layout)
+            yield Judge(models, risk, points, self._layout, exploration, rng)
 
-    def _hyperparameters(self, snapshot: list[Observation]) -> Hyperparameters:
+    def _hyperparameters(self, snapshot: list[Observation]) -> dict[int, Hyperparameters]:
         numbers = [result.number for result in snapshot]
-        if self._fitted is None or self._fitted[0] != numbers:
-            points, values = _arrays(snapshot)
-            scaling = InputScaling.around(points, self._box.width, self._is_choice)
-            self._fitted = numbers, fit_hyperparameters(scaling, points, values)
+        if self._fitted[0] != numbers:
+            points, losses = points_of(snapshot), losses_of(snapshot)
+            fits = {
+                column: fit_relevant(points, values, self._layout, is_alone=losses.shape[1] == 1)
+                for column, values in enumerate(losses.T)
+                if _is_informative(values)
+            }
+            self._fitted = numbers, fits
         return self._fitted[1]
 
-    def _as_evaluated(self, candidates: Array, points: Array) -> Array:
-        """Set to NaN the conditional parameters that were never used with a candidate's choices."""
-        if not (self._is_choice.any() and np.isnan(points).any()):
-            return candidates
-        chosen = (points == 1) * self._is_choice
-        is_known = chosen.sum(axis=0) >= _EVIDENCE_OF_A_BRANCH
-        switches_off = is_known[:, None] & (chosen.T @ ~np.isnan(points) == 0)
-        switches_off &= self._owners[:, None] != self._owners
-        return np.where((candidates * self._is_choice) @ switches_off > 0, np.nan, candidates)
+
+class Judge:
+    """What the surrogate has to say on one trial.
+
+    Attributes:
+        n_losses: The number of losses that it can predict.
+        donor: A good result's point, with NaN for the parameters that it did not use.
+        is_idle: For each coordinate, whether nothing seems to depend on it.
+    """
+
+    def __init__(
+        self,
+        models: list[LossModel],
+        risk: SetbackRisk,
+        points: Array,
+        layout: Layout,
+        exploration: float,
+        rng: np.random.Generator,
+    ) -> None:
+        self._acquisition, donor = choose_acquisition(models, rng)
+        self._risk, self._exploration = risk, exploration
+        self._switches = _switches(points, layout)
+        self.n_losses, self.donor = len(models), points[donor]
+        # A parameter that moves no loss may still decide whether a trial succeeds.
+        self.is_idle = np.full(points.shape[1], bool(models) and not risk.is_possible)
+        for model in models:
+            self.is_idle &= np.isinf(model.hyper.scaling.spread)
+
+    def __call__(self, candidates: Array) -> tuple[Array, NDArray[np.bool_]]:
+        """Return each candidate's promise, and whether it is likely to meet a setback."""
+        if self._switches is not None:
+            candidates = np.where(candidates @ self._switches > 0, np.nan, candidates)
+        risk = self._risk(candidates)
+        # The process learns nothing from failed trials, so its uncertainty there never falls.
+        # That uncertainty must count for less, or it would draw trials for ever.
+        exploration = self._exploration * (1 - np.minimum(risk, 0.5)) ** _CAUTION
+        return self._acquisition(candidates, exploration), risk > 0.5
 
 
-def _arrays(results: list[Observation]) -> tuple[Array, Array]:
-    return np.array([r.point for r in results]), np.array([r.score[1] for r in results])
+def _switches(points: Array, layout: Layout) -> Array | None:
+    """Return which choices have never been seen together with which conditional parameters."""
+    if not (layout.is_choice.any() and np.isnan(points).any()):
+        return None
+    chosen = ((points == 1) & layout.is_choice).astype(float)
+    is_known = chosen.sum(axis=0) >= _EVIDENCE_OF_A_BRANCH
+    is_unseen = chosen.T @ ~np.isnan(points) == 0
+    return (is_known[:, None] & is_unseen & (layout.owners[:, None] != layout.owners)).astype(float)
 
 
-def _is_informative(ranked: list[Observation]) -> bool:
+def _is_informative(values: Array) -> bool:
     """Return whether there are enough results to fit, and their values are not all the same."""
-    return len(ranked) >= _FEWEST_RESULTS and ranked[0].score[1] / 2 < ranked[-1].score[1] / 2
+    return len(values) >= _FEWEST_RESULTS and values.min() / 2 < values.max() / 2
 
 
 @cache

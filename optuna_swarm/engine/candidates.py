@@ -1,0 +1,106 @@
+"""The candidates of a trial: a rule's moves, and how the guided variant varies and screens them."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from optuna_swarm.algorithms.base import Algorithm, Array, Draws
+from optuna_swarm.engine.repeats import TriedPoints
+from optuna_swarm.engine.space import Space
+
+if TYPE_CHECKING:
+    from optuna_swarm.guide.screen import Judge
+
+_CHOICE_NOISE = 0.5
+# The expected number of choices that mutate in a candidate, if all parameters are categorical.
+_CHOICE_MUTATIONS = 0.5
+# These are powers of ten: a guided step's length relative to the rule's step, and the size of a
+# disturbance relative to the range.
+_STRETCH = (-1.0, 0.6)
+_DISTURBANCE = (-2.7, -0.3)
+_DISTURBED_SHARE = 0.7
+# This share of the moves takes some of its integers and choices from a good result.
+_BORROWING_SHARE = 0.3
+# So many of the best candidates have so many blends: once, or twice with several losses.
+_PARENTS, _BLENDS = 8, 48
+_BLEND_DEVIATION = 0.6
+
+
+def moves(algorithm: Algorithm, slot: int, draws: Draws, space: Space, tried: TriedPoints) -> Array:
+    """Return the points that a slot's rule draws, within the box and with one choice each."""
+    points = algorithm.propose(slot, draws)
+    if np.shape(points) != draws.shape or np.isnan(points).any():
+        raise ValueError(f"propose() must return shape {draws.shape} without NaN, got {points!r}.")
+    if algorithm.guided:
+        points = _spread(points, algorithm.position(slot), draws)
+    return _settle_choices(draws.box.clip(points), space, tried, draws.rng)
+
+
+def screened(points: Array, judge: Judge, draws: Draws, space: Space, settled: Array) -> Array:
+    """Return moves and their blends, the best first. ``settled`` is NaN for a free parameter."""
+    new = points
+    if (can_borrow := (space.steps > 0) & ~np.isnan(judge.donor)).any():
+        is_borrowed = draws.rng.random((len(points), len(space.axes))) < draws.scalar()
+        is_borrowed &= draws.scalar() < _BORROWING_SHARE
+        new = np.where(is_borrowed[:, space.owners] & can_borrow, draws.box.clip(judge.donor), new)
+    is_free, judged = np.isnan(settled), []
+    for remaining in range(min(judge.n_losses, 2), -1, -1):
+        new = np.where(is_free, space.rounded(new), settled)
+        if space.size < np.inf:  # On a grid, most candidates are copies of each other.
+            new = new[np.unique((new * np.sin(np.arange(len(is_free)) + 1)).sum(1), True)[1]]
+        judged.append((new, *judge(new)))
+        points, promise, is_risky = map(np.concatenate, zip(*judged, strict=True))
+        points = points[np.lexsort([-promise, is_risky])]
+        if remaining:
+            new = draws.box.clip(_blends(points[:_PARENTS], space, draws.rng))
+    return points
+
+
+def _blends(ranked: Array, space: Space, rng: np.random.Generator) -> Array:
+    """Move good candidates along their differences, and mix their choices."""
+    shares = rng.random((3, _BLENDS))
+    shares[0] **= 2  # The better a candidate is, the more blends start from it.
+    start, one, other = ranked[(shares * len(ranked)).astype(int)]
+    moved = start + (one - other) * rng.normal(0, _BLEND_DEVIATION, (_BLENDS, 1))
+    if not space.choices:
+        return moved
+    is_kept = rng.random((_BLENDS, len(space.axes))) < rng.random((_BLENDS, 1))
+    return np.where(space.is_choice, np.where(is_kept[:, space.owners], start, other), moved)
+
+
+def _spread(points: Array, start: Array, draws: Draws) -> Array:
+    """Vary each step's length, and disturb some of its coordinates.
+
+    Screened moves nearly always succeed, so a small population soon shrinks to a point or a
+    plane. The rules scale their steps by the population's extent, and could never leave it.
+    """
+    column = (draws.count, 1)
+    stretched = start + (points - start) * 10 ** draws.rng.uniform(*_STRETCH, column)
+    disturbed = draws.mask(draws.scalar() ** 3) & (draws.scalar() < _DISTURBED_SHARE)
+    reach = draws.box.width * 10 ** draws.rng.uniform(*_DISTURBANCE, column)
+    varied = stretched + disturbed * reach * draws.rng.standard_normal(draws.shape)
+    # Long steps would pile up on the bounds, so half of those that overshoot stop short of them.
+    clipped = draws.box.clip(varied)
+    short = start + (clipped - start) * draws.vector()
+    return np.where((clipped != varied) & (draws.scalar() < 0.5), short, varied)
+
+
+def _settle_choices(
+    points: Array, space: Space, tried: TriedPoints, rng: np.random.Generator
+) -> Array:
+    """Make each categorical parameter one-hot, and sometimes mutate it to the least tried choice.
+
+    The mutation is needed because the rules only mix the choices that the members already hold.
+    """
+    for name in space.choices:
+        weights = points[:, space.columns[name]]
+        noise = _CHOICE_NOISE * rng.random(weights.shape)
+        favourite = (weights + noise).argmax(axis=1)
+        options = np.arange(weights.shape[1])
+        rarity = noise - [tried.choice_counts[name, option] for option in options.tolist()]
+        rarest = np.where(options == favourite[:, None], -np.inf, rarity).argmax(axis=1)
+        mutated = rng.random(len(points)) * len(space.axes) < _CHOICE_MUTATIONS
+        weights[:] = options == np.where(mutated, rarest, favourite)[:, None]
+    return points
