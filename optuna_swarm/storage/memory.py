@@ -10,6 +10,7 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
 from optuna.distributions import BaseDistribution, CategoricalDistribution, distribution_to_json
@@ -180,6 +181,8 @@ class TrackedMemory(InMemoryStorage):
             template_trial = copy.copy(template_trial)
             template_trial.user_attrs = _through_json(template_trial.user_attrs)
             template_trial.system_attrs = _through_json(template_trial.system_attrs)
+            template_trial.datetime_start = _local(template_trial.datetime_start)
+            template_trial.datetime_complete = _local(template_trial.datetime_complete)
             for distribution in template_trial.distributions.values():
                 _check_storable(distribution)
         return super().create_new_trial(study_id, template_trial)
@@ -213,6 +216,11 @@ class TrackedMemory(InMemoryStorage):
 
 def _is_finished(trial: FrozenTrial) -> bool:
     return trial.state.is_finished()
+
+
+def _local(moment: datetime | None) -> datetime | None:
+    """Return local time without a zone, which is how Optuna reads a time from the file."""
+    return datetime.fromtimestamp(moment.timestamp()) if moment and moment.tzinfo else moment
 
 
 def _through_json(value: Any) -> Any:

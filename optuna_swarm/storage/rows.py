@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 from optuna.distributions import distribution_to_json
@@ -53,4 +53,7 @@ def _number(value: float) -> tuple[float | None, str]:
 
 
 def _timestamp(moment: datetime | None) -> str | None:
-    return moment.replace(tzinfo=None).isoformat(" ", "microseconds") if moment else None
+    """Return UTC without a zone, as Optuna stores it. A moment without a zone is local time."""
+    if moment is None:
+        return None
+    return moment.astimezone(UTC).replace(tzinfo=None).isoformat(" ", "microseconds")
