@@ -7,14 +7,15 @@ import os
 import threading
 import weakref
 from contextlib import AbstractContextManager, ExitStack, nullcontext
-from pathlib import Path
 from typing import Any, Self
 
 from optuna import Study
 from optuna.storages import BaseStorage
 from optuna.trial import FrozenTrial
 
+from optuna_swarm.reporting.passwords import hide_passwords
 from optuna_swarm.storage.database import Database, StorageError
+from optuna_swarm.storage.locations import sqlite_file
 from optuna_swarm.storage.memory import TrackedMemory
 
 _FLUSH_SECONDS = 1.0
@@ -31,12 +32,14 @@ class BatchedSQLiteStorage(TrackedMemory):
     again at its next change. A deep copy is the storage itself, as it stands for the same file.
 
     Args:
-        path: The SQLite file, which is created if it is missing.
+        path: The SQLite file, which is created if it is missing. A ``sqlite:///`` URL without a
+            query names the same file as it does in Optuna.
 
     Attributes:
         path: The absolute path of the file.
 
     Raises:
+        ValueError: If ``path`` is any other URL.
         optuna_swarm.storage.StorageError: If the file is in use, is not a known Optuna database,
             cannot be written, or has had its trials changed by another program.
 
@@ -57,7 +60,12 @@ class BatchedSQLiteStorage(TrackedMemory):
         self._file_lock = threading.RLock()
         self._flush_failed = False
         self._checksum: int | None = None
-        self.path = Path(path).resolve()
+        if (file := sqlite_file(path)) is None:
+            raise ValueError(
+                "path must be a file or a plain sqlite:/// URL, and open_storage takes other "
+                f"URLs. Got {hide_passwords(os.fspath(path))}"
+            )
+        self.path = file
         try:
             with self._open().reader() as stored:
                 self._load(stored)

@@ -17,16 +17,14 @@ from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock
 from optuna_swarm.reporting.passwords import SECRET_PARAMETER, hide_passwords
 from optuna_swarm.storage.batched import BatchedSQLiteStorage
 from optuna_swarm.storage.database import StorageError
+from optuna_swarm.storage.locations import sqlite_file
 
 StorageLike: TypeAlias = str | os.PathLike[str] | BaseStorage | None
 
-_SQLITE = "sqlite:///"
 _JOURNAL_SUFFIXES = (".log", ".journal")
 _CONNECTION_ATTEMPTS = 5
 # What follows the credentials of a URL: a host, a port, a database and a query, each optional.
 _ADDRESS = re.compile(r"(\[[^\]@]*\]|[^@:/?]*)(:\d*)?(/[^@?]*)?(\?[\w.]+=.*)?")
-# A URL that lacks a colon or a slash must not become a file with the password in its name.
-_MISTYPED_URL = re.compile(r"[\w+]{2,}(:/|//)[^/]*:.*@")
 
 
 @contextmanager
@@ -67,10 +65,8 @@ def open_storage(storage: StorageLike, *, shared: bool = False) -> Iterator[Base
             given.flush()
         return
     location = "" if storage is None else os.fspath(storage)
-    path = location.removeprefix(_SQLITE)
-    is_special_sqlite = path != location and (path == ":memory:" or "?" in path)
-    is_url = "://" in path or is_special_sqlite or _MISTYPED_URL.match(path)
-    if shared or is_url or location.endswith(_JOURNAL_SUFFIXES):
+    path = sqlite_file(location)
+    if shared or path is None or location.endswith(_JOURNAL_SUFFIXES):
         yield _shared_storage(location)
     else:
         with BatchedSQLiteStorage(path) as batched:
