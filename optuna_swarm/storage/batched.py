@@ -6,11 +6,13 @@ import atexit
 import os
 import threading
 import weakref
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from typing import Any, Self
 
 from optuna import Study
 from optuna.storages import BaseStorage
+from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial
 
 from optuna_swarm.reporting.passwords import hide_passwords
@@ -67,8 +69,9 @@ class BatchedSQLiteStorage(TrackedMemory):
             )
         self.path = file
         try:
-            with self._open().reader() as stored:
+            with self._file_lock, self._open().reader() as stored:
                 self._load(stored)
+                self._skip_ids(*self._open().last_ids())
         except BaseException:
             self._release()
             raise
@@ -135,6 +138,16 @@ class BatchedSQLiteStorage(TrackedMemory):
             self._open()
         elif self._process != os.getpid():
             raise StorageError(f"{self.path} takes one writer, which is the parent process.")
+
+    def create_new_study(
+        self, directions: Sequence[StudyDirection], study_name: str | None = None
+    ) -> int:
+        # The dashboard may add studies too, so a study takes the file's next ID, and at once.
+        with self._file_lock:
+            self._skip_ids(*self._open().last_ids())
+            study_id = super().create_new_study(directions, study_name)
+            self.flush()
+            return study_id
 
     def create_new_trial(self, study_id: int, template_trial: FrozenTrial | None = None) -> int:
         if self._flush_failed:

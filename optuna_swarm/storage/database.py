@@ -29,6 +29,7 @@ class StorageError(StorageInternalError):
 class StudyChanges:
     """The changes to one study since it was last written."""
 
+    study_id: int
     name: str
     directions: list[str]
     is_new: bool
@@ -68,14 +69,15 @@ class Database:
         """Store all of the changes or none. Writing the same ones again does no harm."""
         with self._transaction():
             for study in studies:
-                study_id = self._study_id(study)
-                for (table, key), value in study.attrs.items():
-                    self._connection.execute(
-                        f"REPLACE INTO {table} (study_id, key, value_json) VALUES (?, ?, ?)",
-                        (study_id, key, value),
-                    )
-                if study.trials:
-                    self._write_trials(study_id, study.trials)
+                self._write_study(study)
+                self._write_trials(study)
+
+    def last_ids(self) -> tuple[int, int]:
+        """Return the highest ID of a study and that of a trial, or 0 where there is none."""
+        query = "SELECT (SELECT max(study_id) FROM studies), (SELECT max(trial_id) FROM trials)"
+        with self._as_storage_error("read"):
+            study_id, trial_id = self._connection.execute(query).fetchone()
+        return study_id or 0, trial_id or 0
 
     def delete_study(self, name: str) -> None:
         with self._transaction():
@@ -152,43 +154,43 @@ class Database:
             for table in TRIAL_TABLES
         )
 
-    def _study_id(self, study: StudyChanges) -> int:
-        execute = self._connection.execute
-        found = execute("SELECT study_id FROM studies WHERE study_name = ?", (study.name,))
-        if row := found.fetchone():
-            return row[0]
-        if not study.is_new:
+    def _write_study(self, study: StudyChanges) -> None:
+        execute, identity = self._connection.execute, (study.study_id, study.name)
+        query = "SELECT study_id, study_name FROM studies WHERE study_id = ? OR study_name = ?"
+        found = execute(query, identity).fetchall()
+        if study.is_new and not found:
+            execute("INSERT INTO studies (study_id, study_name) VALUES (?, ?)", identity)
+            self._connection.executemany(
+                "INSERT INTO study_directions (study_id, objective, direction) VALUES (?, ?, ?)",
+                [(study.study_id, *objective) for objective in enumerate(study.directions)],
+            )
+        elif found != [identity]:
             raise self._changed_outside()
-        execute("INSERT INTO studies (study_name) VALUES (?)", (study.name,))
-        study_id = self._study_id(study)
-        self._connection.executemany(
-            "INSERT INTO study_directions (study_id, objective, direction) VALUES (?, ?, ?)",
-            [(study_id, *objective) for objective in enumerate(study.directions)],
-        )
-        return study_id
+        for (table, key), value in study.attrs.items():
+            execute(
+                f"REPLACE INTO {table} (study_id, key, value_json) VALUES (?, ?, ?)",
+                (study.study_id, key, value),
+            )
 
-    def _write_trials(self, study_id: int, trials: list[FrozenTrial]) -> None:
-        execute = self._connection.execute
-        stored = "SELECT number, trial_id FROM trials WHERE study_id = ? AND number >= ?"
-        trial_ids = dict(execute(stored, (study_id, trials[0].number)))
-        (last_id,) = execute("SELECT coalesce(max(trial_id), 0) FROM trials").fetchone()
-        self._delete_trials([trial_ids[t.number] for t in trials if t.number in trial_ids])
-        tables: dict[str, list[Row]] = defaultdict(list)
-        for trial in trials:
-            # Readers cache trials by ID, so a trial that was stored unfinished keeps its ID.
-            if trial.number not in trial_ids:
-                trial_ids[trial.number] = last_id = last_id + 1
-            for table, row in trial_rows(trial, study_id):
-                tables[table].append((trial_ids[trial.number], *row))
-        for table, rows in tables.items():
+    def _write_trials(self, study: StudyChanges) -> None:
+        self._delete_trials(self._stored_ids(study))
+        for table, rows in _tables(study).items():
             marks = ", ".join("?" * len(rows[0]))
             insert = f"INSERT INTO {table} ({_columns(table)}) VALUES ({marks})"
             self._connection.executemany(insert, rows)
             self.checksum += _checksum_of(rows)
 
+    def _stored_ids(self, study: StudyChanges) -> list[int]:
+        """Return the IDs of the changed trials of which the file holds an earlier state."""
+        if not (changed := {trial._trial_id for trial in study.trials}):
+            return []
+        query = "SELECT trial_id FROM trials WHERE trial_id >= ?"
+        stored = self._connection.execute(query, (min(changed),))
+        return [trial_id for (trial_id,) in stored if trial_id in changed]
+
     def _delete_trials(self, trial_ids: list[int]) -> None:
         if trial_ids:
-            where = f"WHERE trial_id IN ({', '.join(map(str, trial_ids))})"
+            where = _where(trial_ids)
             self.checksum -= self._checksum(where)
             for table in ("trial_heartbeats", *TRIAL_TABLES):
                 self._connection.execute(f"DELETE FROM {table} {where}")
@@ -197,6 +199,18 @@ class Database:
 def _rdb_storage(connection: sqlite3.Connection) -> RDBStorage:
     # Optuna gets a connection, because a URL would misread characters such as "?" in the path.
     return RDBStorage("sqlite://", engine_kwargs={"creator": lambda: connection})
+
+
+def _tables(study: StudyChanges) -> dict[str, list[Row]]:
+    tables = defaultdict(list)
+    for trial in study.trials:
+        for table, row in trial_rows(trial, study.study_id):
+            tables[table].append((trial._trial_id, *row))
+    return tables
+
+
+def _where(trial_ids: list[int]) -> str:
+    return f"WHERE trial_id IN ({', '.join(map(str, trial_ids))})"
 
 
 def _columns(table: str) -> str:

@@ -82,19 +82,25 @@ class TrackedMemory(InMemoryStorage):
 
     def _load(self, source: BaseStorage) -> None:
         # Fields are set directly, as the public methods copy each trial and log each study.
-        for study_id, study in enumerate(source.get_all_studies()):
+        for study in source.get_all_studies():
+            study_id = study._study_id
             info = self._studies[study_id] = _StudyInfo(study.study_name, study.directions)
             info.user_attrs, info.system_attrs = study.user_attrs, study.system_attrs
-            info.trials = source.get_all_trials(study._study_id, deepcopy=False)
-            self._study_name_to_id[info.name] = self._max_study_id = study_id
+            info.trials = source.get_all_trials(study_id, deepcopy=False)
+            self._study_name_to_id[info.name] = study_id
             self._prev_waiting_trial_number[study_id] = 0
             for trial in info.trials:
-                trial._trial_id = self._max_trial_id = self._max_trial_id + 1
                 self._trial_id_to_study_id_and_number[trial._trial_id] = study_id, trial.number
                 info.param_distribution.update(trial.distributions)
                 self._update_cache(trial._trial_id, study_id)
             self._save_states[study_id] = _SaveState()
             self._save_states[study_id].note_saved(info.trials)
+
+    def _skip_ids(self, study_id: int, trial_id: int) -> None:
+        """Give new studies and trials higher IDs than these."""
+        with self._lock:
+            self._max_study_id = max(self._max_study_id, study_id)
+            self._max_trial_id = max(self._max_trial_id, trial_id)
 
     def _save(self, write: Callable[[list[StudyChanges]], None]) -> None:
         """Pass the unsaved changes to ``write``. The studies stay usable while it runs."""
@@ -105,7 +111,9 @@ class TrackedMemory(InMemoryStorage):
                 directions = [direction.name for direction in info.directions]
                 attrs, trials = dict(saved.unsaved_attrs), saved.unsaved(info.trials)
                 if saved.is_new or attrs or trials:
-                    changes = StudyChanges(info.name, directions, saved.is_new, attrs, trials)
+                    changes = StudyChanges(
+                        study_id, info.name, directions, saved.is_new, attrs, trials
+                    )
                     pending.append((saved, changes))
         if pending:
             write([changes for _, changes in pending])
@@ -149,7 +157,6 @@ class TrackedMemory(InMemoryStorage):
     def create_new_study(
         self, directions: Sequence[StudyDirection], study_name: str | None = None
     ) -> int:
-        self._before_change()
         with self._lock:
             study_id = super().create_new_study(directions, study_name)
             self._save_states[study_id] = _SaveState()
