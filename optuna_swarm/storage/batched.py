@@ -28,7 +28,8 @@ class BatchedSQLiteStorage(TrackedMemory):
     """A storage that serves studies from memory, and appends them to an Optuna SQLite file.
 
     Finished and waiting trials and study attributes are written in one transaction every second,
-    on :meth:`close` and at exit. Stock Optuna and the dashboard can read the file meanwhile.
+    on :meth:`close` and when the process ends. Running trials are written only at those last two
+    times, so a kill leaves none behind. Stock Optuna and the dashboard can read the file meanwhile.
 
     There is one writer at a time. A closed or unpickled storage can be read, and takes the file
     again at its next change. A deep copy is the storage itself, as it stands for the same file.
@@ -61,7 +62,7 @@ class BatchedSQLiteStorage(TrackedMemory):
         self._database: Database | None = None
         self._file_lock = threading.RLock()
         self._flush_failed = False
-        self._checksum: int | None = None
+        self._checksums: tuple[int, ...] = ()
         if (file := sqlite_file(path)) is None:
             raise ValueError(
                 "path must be a file or a plain sqlite:/// URL, and open_storage takes other "
@@ -77,25 +78,22 @@ class BatchedSQLiteStorage(TrackedMemory):
             raise
 
     def flush(self) -> None:
-        """Write all changes to the file now, without waiting for the timer.
+        """Write now what the timer would write. Running trials wait for :meth:`close`.
 
         Raises:
             optuna_swarm.storage.StorageError: If the file cannot be written.
         """
-        with self._file_lock:
-            if self._database and self._process == os.getpid():
-                self._save(self._database.write)
-                self._flush_failed = False
+        self._write(closing=False)
 
     def close(self) -> None:
-        """Write all changes to the file, and release its lock.
+        """Write all changes to the file, running trials included, and release its lock.
 
         Raises:
             optuna_swarm.storage.StorageError: If the file cannot be written.
         """
         with self._file_lock:
             try:
-                self.flush()
+                self._write(closing=True)
             finally:
                 self._release()
 
@@ -125,9 +123,14 @@ class BatchedSQLiteStorage(TrackedMemory):
     def __getstate__(self) -> dict[str, Any]:
         with self._file_lock:
             self.flush()
-            checksum = self._database.checksum if self._database else self._checksum
+            checksums = self._checksums
+            if self._database:
+                checksums = (self._database.checksum,)
+            if database := self._own_database():
+                # The copy may also go on after this storage has closed on its running trials.
+                checksums += (database.checksum_after(self._unsaved(closing=True)),)
             detached = {"_database": None, "_file_lock": None, "_stop_timer": None}
-            return super().__getstate__() | detached | {"_checksum": checksum}
+            return super().__getstate__() | detached | {"_checksums": checksums}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
@@ -156,21 +159,34 @@ class BatchedSQLiteStorage(TrackedMemory):
             self.flush()
         return super().create_new_trial(study_id, template_trial)
 
+    def _own_database(self) -> Database | None:
+        """Return the open file, unless this process has only inherited it in a fork."""
+        return self._database if self._database and self._process == os.getpid() else None
+
+    def _write(self, *, closing: bool) -> None:
+        # Only the file is locked during the write, so the studies stay usable.
+        with self._file_lock:
+            if database := self._own_database():
+                if changes := self._unsaved(closing=closing):
+                    database.write(changes)
+                    self._note_saved(changes)
+                self._flush_failed = False
+
     def _open(self) -> Database:
         with self._file_lock:
             if self._database is None:
                 self._process = os.getpid()
                 self._stop_timer = threading.Event()
-                self._database = Database(self.path, self._checksum)
+                self._database = Database(self.path, self._checksums)
                 arguments = weakref.ref(self), self._stop_timer
                 threading.Thread(target=_flush_regularly, args=arguments, daemon=True).start()
                 _open_storages.add(self)
             return self._database
 
     def _release(self) -> None:
-        if self._database and self._process == os.getpid():
-            database, self._database = self._database, None
-            self._checksum = database.checksum
+        if database := self._own_database():
+            self._database = None
+            self._checksums = (database.checksum,)
             self._stop_timer.set()
             database.close()
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sqlite3
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -42,13 +42,13 @@ class Database:
     """A SQLite file with Optuna's schema, locked against other writers.
 
     Args:
-        checksum: What :attr:`checksum` was when the caller last held the file.
+        checksums: The values that :attr:`checksum` may have, if the caller knows the trials.
 
     Attributes:
         checksum: The checksum of all trial rows, which shows if another program changes them.
     """
 
-    def __init__(self, path: Path, checksum: int | None = None) -> None:
+    def __init__(self, path: Path, checksums: Collection[int] = ()) -> None:
         self._path = path
         with ExitStack() as resources, self._as_storage_error("open"):
             lock = FileLock(f"{path}.lock", timeout=0, thread_local=False)
@@ -56,7 +56,9 @@ class Database:
             self._connection = resources.enter_context(closing(self._connect()))
             self._prepare_schema()
             self._data_version: int | None = None
-            self.checksum = self._checksum() if checksum is None else checksum
+            self.checksum = self._checksum()
+            if checksums and self.checksum not in checksums:
+                raise self._changed_outside()
             self._check_unchanged()
             self.close = resources.pop_all().close
 
@@ -71,6 +73,15 @@ class Database:
             for study in studies:
                 self._write_study(study)
                 self._write_trials(study)
+
+    def checksum_after(self, studies: Iterable[StudyChanges]) -> int:
+        """Return what :attr:`checksum` would be if these changes were written."""
+        checksum = self.checksum
+        with self._as_storage_error("read"):
+            for study in studies:
+                checksum -= self._checksum(_where(self._stored_ids(study)))
+                checksum += sum(map(_checksum_of, _tables(study).values()))
+        return checksum
 
     def last_ids(self) -> tuple[int, int]:
         """Return the highest ID of a study and that of a trial, or 0 where there is none."""

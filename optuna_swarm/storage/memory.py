@@ -9,7 +9,6 @@ import copy
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
@@ -19,52 +18,10 @@ from optuna.storages._in_memory import _StudyInfo
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
+from optuna_swarm.storage.changes import SaveState
 from optuna_swarm.storage.database import StudyChanges
 
-
-@dataclass
-class _SaveState:
-    """What the file holds of one study.
-
-    Attributes:
-        is_new: Whether the study itself is not in the file yet.
-        n_saved: The number of trials in the file.
-        saved_unfinished: The numbers of the trials that were saved before they had finished.
-        unsaved_attrs: The JSON of the study attributes to write, by table and key.
-        queued: Running trials as they stood in the queue. They are saved in that state, so that
-            they are run again after a kill.
-        before_transaction: The trials at the start of the open transaction, if there is one.
-    """
-
-    is_new: bool = True
-    n_saved: int = 0
-    saved_unfinished: set[int] = field(default_factory=set)
-    unsaved_attrs: dict[tuple[str, str], str] = field(default_factory=dict)
-    queued: dict[int, FrozenTrial] = field(default_factory=dict)
-    before_transaction: list[FrozenTrial] | None = None
-
-    def unsaved(self, trials: list[FrozenTrial]) -> list[FrozenTrial]:
-        if self.before_transaction is not None:
-            trials = self.before_transaction
-        finished = [trials[n] for n in sorted(self.saved_unfinished) if _is_finished(trials[n])]
-        new = [
-            trial if _is_finished(trial) else self.queued.get(trial.number, trial)
-            for trial in trials[self.n_saved :]
-        ]
-        # A running trial is saved only to keep the numbers of later ones free of gaps.
-        while new and new[-1].state == TrialState.RUNNING:
-            new.pop()
-        return finished + [trial if _is_finished(trial) else copy.deepcopy(trial) for trial in new]
-
-    def note_saved(self, trials: list[FrozenTrial]) -> None:
-        self.is_new = False
-        for trial in trials:
-            self.n_saved = max(self.n_saved, trial.number + 1)
-            if _is_finished(trial):
-                self.saved_unfinished.discard(trial.number)
-                self.queued.pop(trial.number, None)
-            else:
-                self.saved_unfinished.add(trial.number)
+_TRIAL_DICTS = ("params", "distributions", "user_attrs", "system_attrs", "intermediate_values")
 
 
 class TrackedMemory(InMemoryStorage):
@@ -75,7 +32,7 @@ class TrackedMemory(InMemoryStorage):
 
     def __init__(self) -> None:
         super().__init__()
-        self._save_states: dict[int, _SaveState] = {}
+        self._save_states: dict[int, SaveState] = {}
 
     def _before_change(self) -> None:
         """Let a subclass prepare for a change that the file will need. No lock is held."""
@@ -93,8 +50,8 @@ class TrackedMemory(InMemoryStorage):
                 self._trial_id_to_study_id_and_number[trial._trial_id] = study_id, trial.number
                 info.param_distribution.update(trial.distributions)
                 self._update_cache(trial._trial_id, study_id)
-            self._save_states[study_id] = _SaveState()
-            self._save_states[study_id].note_saved(info.trials)
+            self._save_states[study_id] = SaveState()
+            self._save_states[study_id].note_saved({}, info.trials)
 
     def _skip_ids(self, study_id: int, trial_id: int) -> None:
         """Give new studies and trials higher IDs than these."""
@@ -102,29 +59,30 @@ class TrackedMemory(InMemoryStorage):
             self._max_study_id = max(self._max_study_id, study_id)
             self._max_trial_id = max(self._max_trial_id, trial_id)
 
-    def _save(self, write: Callable[[list[StudyChanges]], None]) -> None:
-        """Pass the unsaved changes to ``write``. The studies stay usable while it runs."""
-        pending = []
+    def _unsaved(self, *, closing: bool) -> list[StudyChanges]:
+        changes = []
         with self._lock:
             for study_id, saved in self._save_states.items():
                 info = self._studies[study_id]
                 directions = [direction.name for direction in info.directions]
-                attrs, trials = dict(saved.unsaved_attrs), saved.unsaved(info.trials)
+                attrs, trials = saved.unsaved(info.trials, closing=closing)
                 if saved.is_new or attrs or trials:
-                    changes = StudyChanges(
-                        study_id, info.name, directions, saved.is_new, attrs, trials
+                    changes.append(
+                        StudyChanges(study_id, info.name, directions, saved.is_new, attrs, trials)
                     )
-                    pending.append((saved, changes))
-        if pending:
-            write([changes for _, changes in pending])
+        return changes
+
+    def _note_saved(self, changes: list[StudyChanges]) -> None:
         with self._lock:
-            for saved, changes in pending:
-                saved.note_saved(changes.trials)
-                saved.unsaved_attrs = dict(saved.unsaved_attrs.items() - changes.attrs.items())
+            for study in changes:
+                self._save_states[study.study_id].note_saved(study.attrs, study.trials)
 
     @contextmanager
     def transaction(self, study_name: str) -> Iterator[None]:
         """Keep all that the block does to a study's trials, or, on an error or a kill, none.
+
+        Blocks may be nested. An error undoes each block that it leaves, and the file gets the
+        trials only after the outermost block has ended.
 
         Args:
             study_name: The name of the study. Only one thread may use it during the block.
@@ -135,31 +93,53 @@ class TrackedMemory(InMemoryStorage):
         with self._lock:
             study_id = self.get_study_id_from_name(study_name)
             info, saved = self._studies[study_id], self._save_states[study_id]
-            before, best_trial_id = list(info.trials), info.best_trial_id
-            saved.before_transaction = before
+            before = copy.copy(info)
+            before.trials = list(info.trials)
+            before.param_distribution = dict(info.param_distribution)
+            depth = len(saved.before_transactions)
         try:
-            yield
-        except BaseException:
             with self._lock:
-                for trial in info.trials[len(before) :]:
-                    del self._trial_id_to_study_id_and_number[trial._trial_id]
-                    saved.queued.pop(trial.number, None)
-                info.best_trial_id = best_trial_id
-                info.trials = [
-                    saved.queued.get(t.number, t) if t.state == TrialState.WAITING else t
-                    for t in before
-                ]
-                self._prev_waiting_trial_number[study_id] = 0
-                saved.before_transaction = None
+                saved.before_transactions.append(before.trials)
+            yield
+            if info.trials != before.trials:
+                self._before_change()  # The block may have closed the storage.
+        except BaseException:
+            self._roll_back(study_id, before)
             raise
-        saved.before_transaction = None
+        finally:
+            with self._lock:
+                del saved.before_transactions[depth:]
+
+    def _roll_back(self, study_id: int, before: _StudyInfo) -> None:
+        with self._lock:
+            if (info := self._studies.get(study_id)) is None:
+                return  # The block has deleted the study.
+            undone = info.trials[len(before.trials) :]
+            for trial in undone:
+                del self._trial_id_to_study_id_and_number[trial._trial_id]
+            notes = self._save_states[study_id].forget(undone)
+            info.system_attrs = {k: v for k, v in info.system_attrs.items() if k not in notes}
+            info.trials, info.best_trial_id = before.trials, before.best_trial_id
+            info.param_distribution = before.param_distribution
+            self._prev_waiting_trial_number[study_id] = 0
+
+    def get_trial(self, trial_id: int) -> FrozenTrial:
+        trial = super().get_trial(trial_id)
+        if trial.state.is_finished():
+            return trial
+        # Optuna's Trial writes into the object that it gets here, which would change the trials
+        # that a transaction has set aside, or that the timer is writing.
+        trial = copy.copy(trial)
+        for name in _TRIAL_DICTS:
+            setattr(trial, name, dict(getattr(trial, name)))
+        return trial
 
     def create_new_study(
         self, directions: Sequence[StudyDirection], study_name: str | None = None
     ) -> int:
         with self._lock:
             study_id = super().create_new_study(directions, study_name)
-            self._save_states[study_id] = _SaveState()
+            self._save_states[study_id] = SaveState()
             return study_id
 
     def delete_study(self, study_id: int) -> None:
@@ -201,13 +181,22 @@ class TrackedMemory(InMemoryStorage):
         param_value_internal: float,
         distribution: BaseDistribution,
     ) -> None:
+        self._before_change()
         _check_storable(distribution)
         super().set_trial_param(trial_id, param_name, param_value_internal, distribution)
 
+    def set_trial_intermediate_value(
+        self, trial_id: int, step: int, intermediate_value: float
+    ) -> None:
+        self._before_change()
+        super().set_trial_intermediate_value(trial_id, step, intermediate_value)
+
     def set_trial_user_attr(self, trial_id: int, key: str, value: Any) -> None:
+        self._before_change()
         super().set_trial_user_attr(trial_id, key, _through_json(value))
 
     def set_trial_system_attr(self, trial_id: int, key: str, value: Any) -> None:
+        self._before_change()
         super().set_trial_system_attr(trial_id, key, _through_json(value))
 
     def set_trial_state_values(
@@ -217,12 +206,8 @@ class TrackedMemory(InMemoryStorage):
         with self._lock:
             if (trial := self._get_trial(trial_id)).state == TrialState.WAITING:
                 study_id, number = self._trial_id_to_study_id_and_number[trial_id]
-                self._save_states[study_id].queued[number] = copy.deepcopy(trial)
+                self._save_states[study_id].queued[number] = trial
             return super().set_trial_state_values(trial_id, state, values)
-
-
-def _is_finished(trial: FrozenTrial) -> bool:
-    return trial.state.is_finished()
 
 
 def _local(moment: datetime | None) -> datetime | None:

@@ -31,7 +31,8 @@ _ADDRESS = re.compile(r"(\[[^\]@]*\]|[^@:/?]*)(:\d*)?(/[^@?]*)?(\?[\w.]+=.*)?")
 def open_storage(storage: StorageLike, *, shared: bool = False) -> Iterator[BaseStorage]:
     """Open the storage that a path, a URL or a storage object stands for, in a ``with`` block.
 
-    When the block ends, all trials have been written. A study can still be read afterwards.
+    When the block ends, all trials have been written, except that a storage object stays open and
+    may hold running trials back. A study can still be read afterwards.
 
     Args:
         storage: ``None`` gives a storage in memory, and a storage object is used as it is. A path
