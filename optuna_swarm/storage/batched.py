@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import atexit
 import os
 import threading
 import weakref
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, Self
 
 from optuna import Study
@@ -19,9 +18,9 @@ from optuna_swarm.reporting.passwords import hide_passwords
 from optuna_swarm.storage.database import Database, StorageError
 from optuna_swarm.storage.locations import sqlite_file
 from optuna_swarm.storage.memory import TrackedMemory
+from optuna_swarm.storage.processes import close_after_late_thread, register
 
 _FLUSH_SECONDS = 1.0
-_open_storages: weakref.WeakSet[BatchedSQLiteStorage] = weakref.WeakSet()
 
 
 class BatchedSQLiteStorage(TrackedMemory):
@@ -33,6 +32,7 @@ class BatchedSQLiteStorage(TrackedMemory):
 
     There is one writer at a time. A closed or unpickled storage can be read, and takes the file
     again at its next change. A deep copy is the storage itself, as it stands for the same file.
+    A forked child can read a storage that its parent had open, and cannot change it.
 
     Args:
         path: The SQLite file, which is created if it is missing. A ``sqlite:///`` URL without a
@@ -69,6 +69,7 @@ class BatchedSQLiteStorage(TrackedMemory):
                 f"URLs. Got {hide_passwords(os.fspath(path))}"
             )
         self.path = file
+        register(self)
         try:
             with self._file_lock, self._open().reader() as stored:
                 self._load(stored)
@@ -135,12 +136,16 @@ class BatchedSQLiteStorage(TrackedMemory):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         self._file_lock = threading.RLock()
+        register(self)
 
     def _before_change(self) -> None:
-        if self._database is None:
+        if not self._own_database():
             self._open()
-        elif self._process != os.getpid():
-            raise StorageError(f"{self.path} takes one writer, which is the parent process.")
+
+    @contextmanager
+    def _paused(self) -> Iterator[None]:
+        with self._file_lock, self._lock:
+            yield
 
     def create_new_study(
         self, directions: Sequence[StudyDirection], study_name: str | None = None
@@ -180,7 +185,9 @@ class BatchedSQLiteStorage(TrackedMemory):
                 self._database = Database(self.path, self._checksums)
                 arguments = weakref.ref(self), self._stop_timer
                 threading.Thread(target=_flush_regularly, args=arguments, daemon=True).start()
-                _open_storages.add(self)
+                close_after_late_thread(self)
+            elif not self._own_database():
+                raise StorageError(f"{self.path} takes one writer, which is the parent process.")
             return self._database
 
     def _release(self) -> None:
@@ -226,10 +233,3 @@ def _flush_regularly(reference: weakref.ref[BatchedSQLiteStorage], stop: threadi
         except StorageError:
             storage._flush_failed = True
         del storage
-
-
-@atexit.register
-def _close_all() -> None:
-    with ExitStack() as closing:
-        for storage in list(_open_storages):
-            closing.push(storage)
