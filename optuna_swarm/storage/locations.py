@@ -28,4 +28,4 @@ def sqlite_file(location: str | os.PathLike[str]) -> Path | None:
     if url.query or not url.database or url.database == ":memory:":
         return None
     # SQLAlchemy takes ".." out of the path before any link is followed.
-    return Path(os.path.abspath(url.database)).resolve()
+    return Path(os.path.abspath(url.database)).resolve()  # noqa: PTH100

@@ -34,6 +34,12 @@ class TrackedMemory(InMemoryStorage):
         super().__init__()
         self._save_states: dict[int, SaveState] = {}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        # No block would ever end a transaction in the copy, so it would never write its trials.
+        for saved in self._save_states.values():
+            saved.before_transactions.clear()
+
     def _before_change(self) -> None:
         """Let a subclass prepare for a change that the file will need. No lock is held."""
 
