@@ -16,26 +16,12 @@ from optuna.trial import TrialState
 from optuna_swarm import BatchedSQLiteStorage
 from optuna_swarm.storage import StorageError
 from tests.environment import posix_only, wait_until
+from tests.swarm.storages import contents, create, plain, stock
 
 
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "study.db"
-
-
-def stock(path):
-    return optuna.load_study(study_name="s", storage=f"sqlite:///{path}")
-
-
-def create(storage, **options):
-    sampler = optuna.samplers.RandomSampler(seed=0)
-    return optuna.create_study(
-        storage=storage, study_name="s", sampler=sampler, load_if_exists=True, **options
-    )
-
-
-def plain(trial):
-    return trial.suggest_float("x", 0, 1)
 
 
 def varied(trial):
@@ -49,11 +35,6 @@ def varied(trial):
     if trial.number == 1:
         raise optuna.TrialPruned
     return [0.25, 0, math.nan, math.inf, -math.inf, -0.0][trial.number]
-
-
-def contents(study):
-    fields = "number state values params distributions user_attrs system_attrs intermediate_values"
-    return [[getattr(trial, field) for field in fields.split()] for trial in study.trials]
 
 
 def run_script(script, path):
@@ -101,7 +82,7 @@ def test_the_timer_writes_while_the_storage_is_open(path):
         wait_until(lambda: len(stock(path).trials) == 3, seconds=20)
 
 
-def test_running_trials_are_stored_only_to_keep_numbers_whole(path):
+def test_a_flush_stores_running_trials_only_to_keep_numbers_whole(path):
     with BatchedSQLiteStorage(path) as storage:
         study = create(storage)
         first, second, _ = (study.ask() for _ in range(3))
@@ -110,14 +91,20 @@ def test_running_trials_are_stored_only_to_keep_numbers_whole(path):
         reader = stock(path)
         assert [t.state for t in reader.trials] == [TrialState.RUNNING, TrialState.COMPLETE]
         study.tell(first, plain(first))
-    assert [t.value for t in reader.trials] == [first.params["x"], 2.0]
+    assert [t.value for t in reader.trials] == [first.params["x"], 2.0, None]
 
 
-def test_an_interrupted_queued_trial_is_waiting_again(path):
-    with BatchedSQLiteStorage(path) as storage:
-        study = create(storage)
-        study.enqueue_trial({"x": 0.5})
-        plain(study.ask())
+def test_a_kill_leaves_no_running_trial_and_a_queued_one_waiting(path):
+    script = """
+storage = optuna_swarm.BatchedSQLiteStorage(path)
+study = optuna.create_study(study_name="s", storage=storage)
+study.enqueue_trial({"x": 0.5})
+for _ in range(2):
+    study.ask().suggest_float("x", 0, 1)
+    storage.flush()
+os._exit(9)
+"""
+    assert run_script(script, path).returncode == 9
     with BatchedSQLiteStorage(path) as storage:
         create(storage).optimize(plain, n_trials=1)
     assert [t.value for t in stock(path).trials] == [0.5]
