@@ -209,7 +209,7 @@ class TuneOptions(SearchOptions):
     Args:
         model: auto, elm, kelm, hkelm, dhkelm, dhkelm-ae, cbr or svm.
         sampler: dbo, ngo, woa, cwoa, acode; the baselines pso, gwo, ga, de; or Optuna's tpe, cmaes,
-            random.
+            nsga2, random.
         patience: Stop after this many generations without a gain.
         timeout: Start no batch of trials after this many seconds.
         refit_all: After the test, fit the stored model on the test rows too.

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Literal
 
-from optuna.samplers import BaseSampler, CmaEsSampler, RandomSampler, TPESampler
+from optuna.samplers import BaseSampler, CmaEsSampler, NSGAIISampler, RandomSampler, TPESampler
 
 from optuna_swarm.adapter.sampler import SwarmSampler
 from optuna_swarm.algorithms.acode import AdaptiveEvolution
@@ -467,6 +467,7 @@ SAMPLERS: dict[str, Callable[..., SwarmSampler]] = {
 OPTUNA_SAMPLERS: dict[str, Callable[..., BaseSampler]] = {
     "tpe": TPESampler,
     "cmaes": CmaEsSampler,
+    "nsga2": NSGAIISampler,
     "random": RandomSampler,
 }
 
@@ -477,8 +478,8 @@ def make_sampler(
     """Build a sampler from its name.
 
     Args:
-        name: A key of :data:`SAMPLERS`, or ``"tpe"``, ``"cmaes"`` or ``"random"`` for one of
-            Optuna's samplers. Case does not matter.
+        name: A key of :data:`SAMPLERS`, or ``"tpe"``, ``"cmaes"``, ``"nsga2"`` or ``"random"`` for
+            one of Optuna's samplers. Case does not matter.
         variant: A swarm sampler's variant. By default, the sampler's own default.
         n_trials: A swarm sampler's budget. Optuna's samplers do not use it.
         seed: The seed of the random numbers.

@@ -61,8 +61,8 @@ class Tuned(Estimator):
     Args:
         model: ``"auto"``, ``"elm"``, ``"kelm"``, ``"hkelm"``, ``"dhkelm"``, ``"dhkelm-ae"``,
             ``"cbr"``, ``"svm"``, or a scikit-learn estimator whose ranges are in ``params``.
-        sampler: Any Optuna sampler, a key of ``optuna_swarm.SAMPLERS``, or ``"tpe"``, ``"cmaes"``
-            or ``"random"``.
+        sampler: Any Optuna sampler, a key of ``optuna_swarm.SAMPLERS``, or ``"tpe"``,
+            ``"cmaes"``, ``"nsga2"`` or ``"random"``.
         variant: The variant of one of our samplers that is given by name.
         n_trials: How many complete trials the study is to hold in all. By default it follows the
             model and the data.

@@ -57,7 +57,7 @@ def test_signatures_show_the_real_keywords(name):
     assert {p.kind for p in parameters.values()} == {inspect.Parameter.KEYWORD_ONLY}
 
 
-@pytest.mark.parametrize("name", ["tpe", "cmaes", "random"])
+@pytest.mark.parametrize("name", ["tpe", "cmaes", "nsga2", "random"])
 def test_seeding_for_each_batch_equals_building_anew(name):
     reseeded = optuna.create_study(sampler=make_sampler(name))
     rebuilt = optuna.create_study()
