@@ -2,23 +2,43 @@
 
 from __future__ import annotations
 
+from datetime import datetime
+from typing import NamedTuple
+
 from optuna import Study
 from optuna.trial import FrozenTrial, TrialState
 
 from optuna_swarm.adapter.conversions import generation_of, score_of
-from optuna_swarm.algorithms.base import Score
+from optuna_swarm.adapter.hypervolume import front_of, has_grown, loss_table
+from optuna_swarm.algorithms.base import Array, Score
+
+_FINISHED = (TrialState.COMPLETE, TrialState.PRUNED, TrialState.FAIL)
+
+
+class _KnownFront(NamedTuple):
+    """The front of a study's first finished trials, and what identifies those trials."""
+
+    n_trials: int
+    mark: tuple[str, int, datetime | None]
+    front: Array
 
 
 class EarlyStopping:
-    """A callback for ``study.optimize`` that stops a study once its best value stalls.
+    """A callback for ``study.optimize`` that stops a study once its best value or front stalls.
 
     It reads everything from the study, so the count carries on after a resume. A generation counts
     once the next has begun. Under constraints, a gain is a lower violation until a trial is
     feasible. With a sampler that has no generations, ten trials count as one.
 
+    With several objectives, a gain is a growth of the Pareto front's hypervolume. The study stops
+    once the last ``patience`` generations together have added no more than ``tolerance``.
+
     Args:
         patience: The number of generations without a gain after which the study stops.
-        tolerance: An improvement counts as a gain only if it is larger than this.
+        tolerance: An improvement counts as a gain only if it is larger than this. With several
+            objectives it is a volume, on a scale on which the present front spans 0 to 1 in each
+            objective and the reference point is at 2. Try 0.01: at 0, every new point on the front
+            is a gain.
 
     Raises:
         ValueError: If ``patience`` is below 1, or ``tolerance`` is negative.
@@ -40,6 +60,7 @@ class EarlyStopping:
         self.patience = patience
         self.tolerance = tolerance
         self._checked: tuple[str, object] | None = None
+        self._known: _KnownFront | None = None
 
     def __call__(self, study: Study, trial: FrozenTrial) -> None:
         """Stop the study if that is due. Optuna calls this after each trial.
@@ -60,16 +81,25 @@ class EarlyStopping:
         """Check whether to stop, in a loop that uses ``ask`` and ``tell``.
 
         Args:
-            study: A study with one objective.
+            study: A study with one or several objectives.
 
         Returns:
             Whether ``patience`` generations have passed without a gain.
         """
+        trials = study.get_trials(deepcopy=False, states=_FINISHED)
+        if len(study.directions) > 1:
+            starts = _last_generations(trials, self.patience + 1)
+            if starts[-1] and len(earlier := self._front(study, trials[: starts[-1]])):
+                recent = loss_table(trials[starts[-1] :], study.directions)
+                # An unbroken study is checked after a generation's first trial. A gain that it saw
+                # then must also hold for a study that is resumed later in that generation.
+                ends = {starts[0] - starts[-1] + 1, len(recent)}
+                fronts = (front_of(earlier, recent[:end]) for end in ends)
+                return not any(has_grown(earlier, front, self.tolerance) for front in fronts)
+        # Until there is a front, several objectives go by their scores too, as by the violation.
         best: Score | None = None
         generation, generations_since_gain = None, 0
-        for trial in study.get_trials(deepcopy=False):
-            if not trial.state.is_finished():
-                continue
+        for trial in trials:
             generations_since_gain += generation_of(trial) != generation
             generation = generation_of(trial)
             if trial.state == TrialState.COMPLETE:
@@ -77,3 +107,29 @@ class EarlyStopping:
                 if best is None or (score[0], score[1] + self.tolerance) < best[:2]:
                     best, generations_since_gain = score, 0
         return best is not None and generations_since_gain > self.patience
+
+    def _front(self, study: Study, trials: list[FrozenTrial]) -> Array:
+        """Return the front of a study's first finished trials, reading only the new ones."""
+
+        def mark(n_trials: int) -> tuple[str, int, datetime | None]:
+            last = trials[n_trials - 1]
+            return study.study_name, last.number, last.datetime_complete
+
+        known, n_read, fronts = self._known, 0, []
+        # A trial that has finished late shifts those after it, so that the mark differs.
+        if known and known.n_trials <= len(trials) and known.mark == mark(known.n_trials):
+            n_read, fronts = known.n_trials, [known.front]
+        front = front_of(*fronts, loss_table(trials[n_read:], study.directions))
+        self._known = _KnownFront(len(trials), mark(len(trials)), front)
+        return front
+
+
+def _last_generations(trials: list[FrozenTrial], count: int) -> list[int]:
+    """Return where up to ``count`` generations start among the trials, from the last backwards."""
+    starts = []
+    for place in range(len(trials) - 1, 0, -1):
+        if generation_of(trials[place]) != generation_of(trials[place - 1]):
+            starts.append(place)
+            if len(starts) >= count:
+                return starts
+    return [*starts, 0]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,22 +16,35 @@ from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
 from optuna_swarm.adapter.conversions import generation_of, make_axis, score_of
+from optuna_swarm.adapter.hypervolume import Hypervolume, counts, flipped, loss_table
 from optuna_swarm.engine.evaluation import is_feasible
 from optuna_swarm.engine.space import NumberAxis
 from optuna_swarm.reporting.figures import BLUE, GREY, figure
+from optuna_swarm.reporting.tables import shown_point
 
 
-def plot_convergence(study: Study, *, value_name: str = "Objective value") -> go.Figure:
+def plot_convergence(
+    study: Study, *, value_name: str | None = None, reference_point: Sequence[float] | None = None
+) -> go.Figure:
     """Plot the best value so far, and the median of each generation.
 
-    Only complete, feasible trials with a finite value are shown.
+    With several objectives, plot the hypervolume so far, and that of each generation alone. Only
+    complete, feasible trials with finite values are shown.
 
     Args:
-        study: A study with one objective, from any sampler.
-        value_name: The title of the vertical axis.
+        study: A study from any sampler.
+        value_name: The title of the vertical axis; by default "Objective value" or "Hypervolume".
+        reference_point: For several objectives, the worst value of interest in each. The
+            hypervolume is then in the objectives' own units. By default the point lies a tenth of
+            the Pareto front's range beyond its worst values, and the hypervolume is a share of the
+            box between that point and the best values.
 
     Returns:
-        A Plotly figure.
+        A Plotly figure. With several objectives it names the reference point, and holds it in
+        full as ``layout.meta["reference_point"]``.
+
+    Raises:
+        ValueError: If ``reference_point`` is not a finite number for each of several objectives.
 
     Example:
         >>> import optuna, optuna_swarm
@@ -39,6 +53,12 @@ def plot_convergence(study: Study, *, value_name: str = "Objective value") -> go
         >>> [trace.name for trace in plot_convergence(study).data]
         ["Generation's median", 'Best so far']
     """
+    if len(study.directions) == 1 and reference_point is None:
+        return _plot_values(study, "Objective value" if value_name is None else value_name)
+    return _plot_hypervolume(study, value_name, reference_point)
+
+
+def _plot_values(study: Study, value_name: str) -> go.Figure:
     best_of = max if study.direction == StudyDirection.MAXIMIZE else min
     bests: list[float] = []
     numbers, medians = [], []
@@ -48,17 +68,50 @@ def plot_convergence(study: Study, *, value_name: str = "Objective value") -> go
             numbers.append(number)
             bests.append(best_of(values + bests[-1:]))
             medians.append(float(np.median(values)))
-    curves = [
-        go.Scatter(
-            x=numbers, y=medians, name="Generation's median", mode="markers", marker_color=GREY
-        ),
-        go.Scatter(x=numbers, y=bests, name="Best so far", mode="lines+markers", line_color=BLUE),
-    ]
-    drawn = figure("Convergence", "Generation", value_name, curves)
-    drawn.update_xaxes(dtick=_whole_step(numbers))
+    drawn = _progress(numbers, ("Generation's median", medians), ("Best so far", bests), value_name)
     if bests and min(bests) > 0 and max(medians) > 20 * min(bests):
         drawn.update_yaxes(type="log")
     return drawn
+
+
+def _plot_hypervolume(
+    study: Study, value_name: str | None, reference_point: Sequence[float] | None
+) -> go.Figure:
+    directions = study.directions
+    measure = None if reference_point is None else Hypervolume.up_to(reference_point, directions)
+    tables = {n: loss_table(trials, directions) for n, trials in _generations(study).items()}
+    tables = {number: table for number, table in tables.items() if counts(table).any()}
+    each: list[float] = []
+    so_far: list[float] = []
+    if tables:
+        losses = np.concatenate([*tables.values()])
+        measure = measure or Hypervolume.around([losses])
+        each = [measure.of(table) for table in tables.values()]
+        so_far = measure.history(losses)[np.cumsum([*map(len, tables.values())]) - 1].tolist()
+    title = "Hypervolume" if value_name is None else value_name
+    drawn = _progress([*tables], ("Generation alone", each), ("Hypervolume so far", so_far), title)
+    if measure:
+        point = flipped(measure.reference, directions).tolist()
+        note = f"Reference point {shown_point(point)}"
+        if measure.ideal is not None:
+            ideal = flipped(measure.ideal, directions)
+            note += f"<br>Shares of the box from there to {shown_point(ideal)}"
+        place = {"xref": "paper", "yref": "paper", "x": 0, "y": 1, "yanchor": "bottom"}
+        drawn.add_annotation(text=note, align="left", showarrow=False, **place)
+        drawn.update_layout(margin_t=85, meta={"reference_point": point})
+    return drawn.update_yaxes(exponentformat="e")
+
+
+def _progress(
+    numbers: list[int], each: tuple[str, list[float]], so_far: tuple[str, list[float]], title: str
+) -> go.Figure:
+    """Draw two named series over the generations: one of each alone, and one of all so far."""
+    curves = [
+        go.Scatter(x=numbers, y=each[1], name=each[0], mode="markers", marker_color=GREY),
+        go.Scatter(x=numbers, y=so_far[1], name=so_far[0], mode="lines+markers", line_color=BLUE),
+    ]
+    drawn = figure("Convergence", "Generation", title, curves)
+    return drawn.update_xaxes(dtick=_whole_step(numbers))
 
 
 def plot_diversity(study: Study) -> go.Figure:
@@ -124,7 +177,9 @@ class DashboardPlot:
 
     Args:
         seconds: The shortest time between two redraws.
-        value_name: The title of the vertical axis.
+        value_name: The title of the vertical axis; by default "Objective value" or "Hypervolume".
+        reference_point: For several objectives, the hypervolume's reference point. By default it
+            follows the Pareto front, so earlier generations may be redrawn at other heights.
 
     Example:
         >>> plot = DashboardPlot()
@@ -135,8 +190,14 @@ class DashboardPlot:
         >>> plot.update(study)
     """
 
-    def __init__(self, seconds: float = 2.0, *, value_name: str = "Objective value") -> None:
-        self.seconds, self.value_name = seconds, value_name
+    def __init__(
+        self,
+        seconds: float = 2.0,
+        *,
+        value_name: str | None = None,
+        reference_point: Sequence[float] | None = None,
+    ) -> None:
+        self.seconds, self.value_name, self.reference_point = seconds, value_name, reference_point
         self._due = -math.inf
 
     def __call__(self, study: Study, trial: FrozenTrial | None = None) -> None:
@@ -153,10 +214,12 @@ class DashboardPlot:
         """Redraw the plot now, and store it in the study for the dashboard to show.
 
         Args:
-            study: A study with one objective.
+            study: A study from any sampler.
         """
         from optuna_dashboard import save_plotly_graph_object
 
-        drawn = plot_convergence(study, value_name=self.value_name)
+        drawn = plot_convergence(
+            study, value_name=self.value_name, reference_point=self.reference_point
+        )
         save_plotly_graph_object(study, drawn, graph_object_id="convergence")
         self._due = time.monotonic() + self.seconds

@@ -30,6 +30,11 @@ def shown(value: Any) -> str:
     return str(value)
 
 
+def shown_point(values: Iterable[float]) -> str:
+    """Format coordinates for people to read. Commas separate them, so none mark thousands."""
+    return f"({', '.join(f'{value + 0.0:.5g}' for value in values)})"
+
+
 def as_csv(names: Sequence[str], rows: Iterable[Iterable[Any]]) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
