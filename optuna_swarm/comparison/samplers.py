@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import copy
 import inspect
+import threading
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
-from optuna.samplers import BaseSampler, RandomSampler
+from optuna.samplers import BaseGASampler, BaseSampler, RandomSampler
 
 from optuna_swarm.adapter.sampler import SwarmSampler
 from optuna_swarm.samplers import OPTUNA_SAMPLERS, SAMPLERS, make_sampler
@@ -20,7 +22,7 @@ NO_VARIANT = "stock"
 
 
 class Entrant(NamedTuple):
-    """A sampler that takes part in a comparison. ``source`` is the form that it was given in."""
+    """A sampler that takes part in a comparison. ``source`` is what it is built from."""
 
     name: str
     variant: str | None
@@ -38,7 +40,8 @@ def name_samplers(samplers: Samplers, n_trials: int) -> list[Entrant]:
         samplers = [samplers]
     given = samplers.items() if isinstance(samplers, Mapping) else (("", s) for s in samplers)
     named, has_random = [], False
-    for name, source in given:
+    for name, original in given:
+        source = _copyable(original)
         sampler = build_sampler(source, n_trials, 0)
         variant = sampler.variant if isinstance(sampler, SwarmSampler) else None
         kind = type(sampler)
@@ -50,6 +53,23 @@ def name_samplers(samplers: Samplers, n_trials: int) -> list[Entrant]:
     if repeated := {label for label in labels if labels.count(label) > 1}:
         raise ValueError(f"{min(repeated)} is in the comparison twice. Give each its own name.")
     return named
+
+
+def _copyable(source: SamplerLike) -> SamplerLike:
+    """Optuna's genetic samplers hold a lock, which can be neither copied nor sent to a worker."""
+    if not isinstance(source, BaseGASampler):
+        return source
+    bare = copy.copy(source)
+    locks = [name for name, part in vars(bare).items() if isinstance(part, type(threading.Lock()))]
+    for name in locks:
+        delattr(bare, name)
+    return partial(_copy_with_locks, bare, locks)
+
+
+def _copy_with_locks(bare: BaseSampler, locks: list[str]) -> BaseSampler:
+    sampler = copy.deepcopy(bare)
+    vars(sampler).update({name: threading.Lock() for name in locks})
+    return sampler
 
 
 def reference_label(samplers: list[Entrant], reference: str | None) -> str:
