@@ -12,33 +12,45 @@ from functools import partial
 from itertools import product
 from numbers import Integral
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 from optuna import Study, Trial
 from optuna.storages import BaseStorage
+from optuna.study import StudyDirection
 from optuna.trial import TrialState
 from threadpoolctl import threadpool_limits
 
+from optuna_swarm.adapter.hypervolume import Hypervolume
 from optuna_swarm.adapter.private import seed_sampler
+from optuna_swarm.comparison.fronts import ScoredRuns, score_fronts
 from optuna_swarm.comparison.results import SETTINGS_FILE, Comparison
-from optuna_swarm.comparison.runs import ComparisonRun, Optimize, RunExecutor
+from optuna_swarm.comparison.runs import (
+    ComparisonRun,
+    Optimize,
+    RunExecutor,
+    check_takes_directions,
+)
 from optuna_swarm.comparison.samplers import Samplers, name_samplers, reference_label
 from optuna_swarm.reporting.files import replace_files
 from optuna_swarm.reporting.folders import check_same_settings, check_unused
 from optuna_swarm.storage.batched import transaction
 from optuna_swarm.storage.opening import open_storage
 
+Direction: TypeAlias = Literal["minimize", "maximize"]
+
 FORMAT_VERSION = 1
 _FINISHED = (TrialState.COMPLETE, TrialState.PRUNED, TrialState.FAIL)
 
 
 def compare(
-    objective: Callable[[Trial], float],
+    objective: Callable[[Trial], float | Sequence[float]],
     samplers: Samplers,
     *,
     n_trials: int,
     seeds: int | Iterable[int] = 10,
-    direction: Literal["minimize", "maximize"] = "minimize",
+    direction: Direction | None = None,
+    directions: Sequence[Direction] | None = None,
+    reference_point: Sequence[float] | None = None,
     reference: str | None = None,
     name: str = "objective",
     out: str | os.PathLike[str] | None = None,
@@ -53,7 +65,12 @@ def compare(
             ``"tpe"``; sampler classes; functions of a seed; or samplers, which are copied.
         n_trials: The budget of each run. Failed and pruned trials count.
         seeds: How many seeds, or which.
-        direction: Whether the objective is minimised or maximised.
+        direction: Whether the objective is minimised, which is the default, or maximised.
+        directions: In place of ``direction``, one for each of several objectives. Runs are then
+            ranked by the hypervolume of their Pareto fronts.
+        reference_point: For several objectives, the worst value of interest in each. Hypervolumes
+            are then in the objectives' own units. By default one point is derived from all runs,
+            and hypervolumes are shares of the box between it and the best values.
         reference: The sampler that the others are tested against; by default the first.
         name: What the tables call the objective.
         out: A folder for the tables, the report and a study file for each run. The same call
@@ -65,8 +82,9 @@ def compare(
         The tables and tests. They are also saved in ``out``, if that is given.
 
     Raises:
-        ValueError: If ``out`` holds other files or a comparison with other settings, or if a run
-            ends without a finite, feasible value.
+        ValueError: If ``out`` holds other files or a comparison with other settings, if a
+            sampler cannot search several objectives, or if a run ends without a finite, feasible
+            value. With several objectives such a run scores 0, unless all runs end so.
 
     Example:
         >>> def sphere(trial):
@@ -76,7 +94,9 @@ def compare(
         'Significantly worse than dbo (guided): random (stock).'
     """
     _check_budget(n_trials)
-    settings = {"objective": _identity(objective), "trials": int(n_trials), "direction": direction}
+    settings = {"objective": _identity(objective), "trials": int(n_trials)}
+    if len(names := _direction_names(direction, directions)) == 1:
+        settings["direction"] = names[0]
     return run_comparison(
         partial(_optimize, objective, n_trials),
         samplers,
@@ -84,7 +104,8 @@ def compare(
         seeds=seeds,
         n_trials=n_trials,
         settings=settings,
-        direction=direction,
+        directions=names,
+        reference_point=reference_point,
         reference=reference,
         out=out,
         storage=storage,
@@ -100,7 +121,9 @@ def run_comparison(
     seeds: int | Iterable[int],
     n_trials: int,
     settings: Mapping[str, Any],
-    direction: Literal["minimize", "maximize"] = "minimize",
+    direction: Direction | None = None,
+    directions: Sequence[Direction] | None = None,
+    reference_point: Sequence[float] | None = None,
     reference: str | None = None,
     out: str | os.PathLike[str] | None = None,
     storage: str | None = None,
@@ -109,7 +132,7 @@ def run_comparison(
     progress: Callable[[int, int], None] | None = None,
     to_score: Callable[[float], float] | None = None,
     higher_is_better: bool | None = None,
-    score_name: str = "objective value",
+    score_name: str | None = None,
     validates: bool = False,
     test_metric: str | None = None,
     overlap: float | None = None,
@@ -131,7 +154,10 @@ def run_comparison(
         n_trials: The budget of each run, for building the samplers.
         settings: JSON values for all that the results depend on, apart from a run's model,
             sampler and seed. A folder that was started with other settings is refused.
-        direction: The direction of the studies.
+        direction: The direction of the studies; by default ``"minimize"``.
+        directions: As for :func:`compare`. Several objectives rule out ``to_score``,
+            ``validates`` and ``higher_is_better=False``.
+        reference_point: As for :func:`compare`. All models share it.
         reference: The sampler that the others are tested against; by default the first.
         out: A folder for the files in :attr:`Comparison.FILES` and a study file for each run.
         storage: A database URL or a ``.log`` journal, to hold the studies instead.
@@ -143,7 +169,8 @@ def run_comparison(
             accuracy. By default the value itself is shown.
         higher_is_better: Whether a higher score, and a higher ``test_metric``, is better. By
             default this follows ``direction``.
-        score_name: What captions and axes call the score.
+        score_name: What captions and axes call the score; by default "objective value" or
+            "hypervolume".
         validates: Whether ``optimize`` also returns ``"validation"``, a score that the search has
             not seen. Runs are then ranked by that, and not by their best trial.
         test_metric: The test metric that is summarised, and on which the models are tested. It
@@ -157,8 +184,9 @@ def run_comparison(
         The tables and tests. They are also saved in ``out``, if that is given.
 
     Raises:
-        ValueError: If ``out`` holds other files or a comparison with other settings, or if a run
-            ends without a finite, feasible value.
+        ValueError: If ``out`` holds other files or a comparison with other settings, if a
+            sampler cannot search several objectives, or if a run ends without a finite, feasible
+            value. With several objectives such a run scores 0, unless all runs end so.
 
     Example:
         >>> def optimize(run, study, storage):
@@ -174,14 +202,26 @@ def run_comparison(
         [['cone', 'de'], ['cone', 'random'], ['bowl', 'de'], ['bowl', 'random']]
     """
     _check_budget(n_trials)
-    if direction not in ("minimize", "maximize"):
-        raise ValueError(f"direction must be 'minimize' or 'maximize', got {direction!r}.")
+    names = _direction_names(direction, directions)
+    ways, has_fronts = [StudyDirection[name.upper()] for name in names], len(names) > 1
+    measure = None if reference_point is None else Hypervolume.up_to(reference_point, ways)
+    if has_fronts and (to_score or validates or higher_is_better is False):
+        raise ValueError(
+            "Several objectives are ranked by hypervolume, so leave out to_score, validates and "
+            "higher_is_better."
+        )
+    if higher_is_better is None:
+        higher_is_better = has_fronts or names == ["maximize"]
     if order not in ("sampler", "seed"):
         raise ValueError(f"order must be 'sampler' or 'seed', got {order!r}.")
     if isinstance(models, str) or not models or len(set(models)) < len(models):
         raise ValueError(f"models must be a list of different names, got {models!r}.")
     seeds, named = _seed_list(seeds), name_samplers(samplers, n_trials)
     reference = reference_label(named, reference)
+    if has_fronts:
+        settings = {**settings, "directions": names}
+        for entrant in named:
+            check_takes_directions(entrant, n_trials, ways)
     pairs = list(product(named, seeds))
     if order == "seed":
         pairs = [(sampler, seed) for seed in seeds for sampler in named]
@@ -193,21 +233,24 @@ def run_comparison(
     if folder:
         _claim_folder(folder, settings)
     results = []
-    executor = RunExecutor(optimize, settings, direction, folder, storage, validates)
+    executor = RunExecutor(optimize, settings, ways, folder, storage, validates)
     for result in executor.execute(runs, n_jobs):
         curve = [to_score(value) for value in result.curve] if to_score else result.curve
         results.append(replace(result, curve=curve))
         if progress:
             progress(len(results), len(runs))
+    scored = score_fronts(results, ways, measure) if has_fronts else ScoredRuns(results)
     comparison = Comparison(
-        results,
+        scored.runs,
         reference,
-        direction == "maximize" if higher_is_better is None else higher_is_better,
-        score_name,
+        higher_is_better,
+        score_name or ("hypervolume" if has_fronts else "objective value"),
         test_metric if test_metric and results[0].test.get(test_metric) is not None else None,
         overlap,
         tuple(notes),
         command,
+        scored.reference_point,
+        scored.ideal_point,
     )
     if folder:
         comparison.save(folder)
@@ -217,6 +260,26 @@ def run_comparison(
 def _check_budget(n_trials: int) -> None:
     if not isinstance(n_trials, Integral) or n_trials < 1:
         raise ValueError(f"n_trials must be a whole number of at least 1, got {n_trials!r}.")
+
+
+def _direction_names(
+    direction: Direction | None, directions: Sequence[Direction] | None
+) -> list[Direction]:
+    known = ("minimize", "maximize")
+    if directions is None:
+        if direction not in (None, *known):
+            raise ValueError(
+                f"direction must be 'minimize' or 'maximize', got {direction!r}. "
+                "Several objectives take directions."
+            )
+        return [direction or "minimize"]
+    if direction is not None:
+        raise ValueError("Give either direction or directions, not both.")
+    if not (names := list(directions)) or any(name not in known for name in names):
+        raise ValueError(
+            f"directions must be a list of 'minimize' and 'maximize', got {directions!r}."
+        )
+    return names
 
 
 def _seed_list(seeds: Any) -> list[int]:
@@ -238,7 +301,7 @@ def _claim_folder(out: Path, settings: Mapping[str, Any]) -> None:
 
 
 def _optimize(
-    objective: Callable[[Trial], float],
+    objective: Callable[[Trial], float | Sequence[float]],
     n_trials: int,
     run: ComparisonRun,
     study: Study,

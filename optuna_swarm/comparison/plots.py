@@ -16,7 +16,7 @@ from optuna_swarm.reporting.figures import COLOURS, GREY, as_text, band, figure
 _MOST_POINTS = 400
 
 
-def convergence_bands(runs: list[RunResult], score_name: str) -> go.Figure:
+def convergence_bands(runs: list[RunResult], y_title: str, *, is_linear: bool) -> go.Figure:
     labels = dict.fromkeys(result.run.entrant.label for result in runs)
     traces, lows, highs = [], [], []
     for label, colour in zip(labels, cycle(COLOURS)):
@@ -34,21 +34,21 @@ def convergence_bands(runs: list[RunResult], score_name: str) -> go.Figure:
         # The axis leaves out the first tenth of the trials, whose poor values would dwarf the rest.
         lows.append(lower[len(lower) // 10 :].min())
         highs.append(upper[len(upper) // 10 :].max())
-    drawn = figure("Convergence: median and quartiles", "Trials", f"Best {score_name}", traces)
+    drawn = figure("Convergence: median and quartiles", "Trials", y_title, traces)
     low, high = min(lows), max(highs)
-    if 0 < 20 * low < high:
+    if not is_linear and 0 < 20 * low < high:
         return drawn.update_yaxes(type="log", exponentformat="e")
     margin = (high - low) / 20
     return drawn.update_yaxes(range=[low - margin, high + margin] if margin else None)
 
 
-def boxes(paired: PairedTests, score_name: str) -> go.Figure:
+def boxes(paired: PairedTests, score_name: str, *, is_linear: bool) -> go.Figure:
     traces = [
         go.Box(y=scores, name=as_text(name), boxpoints="all", pointpos=0, marker_color=colour)
         for (name, scores), colour in zip(paired.scores.items(), cycle(COLOURS))
     ]
     drawn = figure("Final scores by seed", "", score_name, traces).update_xaxes(type="category")
-    if 0 < 100 * paired.scores.min(axis=None) < paired.scores.max(axis=None):
+    if not is_linear and 0 < 100 * paired.scores.min(axis=None) < paired.scores.max(axis=None):
         drawn.update_yaxes(type="log", exponentformat="e")
     return drawn.update_layout(showlegend=False)
 

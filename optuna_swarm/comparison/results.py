@@ -16,7 +16,7 @@ from optuna_swarm.comparison.runs import RunResult
 from optuna_swarm.comparison.samplers import NO_VARIANT
 from optuna_swarm.reporting.files import replace_files
 from optuna_swarm.reporting.page import Page
-from optuna_swarm.reporting.tables import as_csv, as_latex, as_markdown, markdown_text
+from optuna_swarm.reporting.tables import as_csv, as_latex, as_markdown, markdown_text, shown_point
 
 SETTINGS_FILE = "comparison.json"
 _RESULT_FILES = ("results.csv", "summary.csv", "summary.md", "summary.tex", "report.html")
@@ -29,7 +29,9 @@ class Comparison:
     Attributes:
         runs: One result for each row of :attr:`results`. Each has its ``run`` (a
             :class:`ComparisonRun`), its ``score``, its best ``params``, its ``test`` metrics, its
-            ``seconds``, and a ``curve`` with the best score after each trial.
+            ``seconds``, and a ``curve`` with the best score after each trial. With several
+            objectives, the score is the hypervolume, ``params`` is empty, and ``front`` lists the
+            trials on the run's Pareto front.
         reference: The label of the sampler that the others are tested against.
         higher_is_better: Whether a higher score, and a higher test metric, is better.
         score_name: What captions and axes call the score.
@@ -37,6 +39,9 @@ class Comparison:
         overlap: Test rows / training rows, if each seed drew its own split of one table.
         notes: Paragraphs for the report's section "Method".
         command: A command line that repeats the comparison, if there is one.
+        reference_point: With several objectives, the values up to which hypervolumes are measured.
+        ideal_point: The best value that any run found in each objective, if hypervolumes are
+            shares of the box between this and a derived ``reference_point``.
 
     Example:
         >>> from optuna_swarm import compare
@@ -60,17 +65,27 @@ class Comparison:
     overlap: float | None = None
     notes: tuple[str, ...] = ()
     command: str | None = None
+    reference_point: tuple[float, ...] | None = None
+    ideal_point: tuple[float, ...] | None = None
+
+    @property
+    def _has_fronts(self) -> bool:
+        return self.reference_point is not None
+
+    @property
+    def _score_column(self) -> str:
+        return "hypervolume" if self._has_fronts else "validation"
 
     @cached_property
     def results(self) -> pd.DataFrame:
-        """A row for each run. The column ``validation`` holds the score that it is ranked by."""
+        """A row for each run. It is ranked by the column ``validation``, or ``hypervolume``."""
         return pd.DataFrame(
             {
                 "model": r.run.model,
                 "sampler": r.run.entrant.name,
                 "variant": r.run.entrant.variant or NO_VARIANT,
             }
-            | {"seed": r.run.seed, "validation": r.score}
+            | {"seed": r.run.seed, self._score_column: r.score}
             | {f"test_{name}": value for name, value in r.test.items()}
             | {"seconds": r.seconds}
             for r in self.runs
@@ -79,17 +94,21 @@ class Comparison:
     @cached_property
     def summary(self) -> pd.DataFrame:
         """A row for each model and sampler, with statistics over the seeds and the mean rank."""
-        ranks = self.results.groupby(["model", "seed"])["validation"].rank(
+        score = self._score_column
+        ranks = self.results.groupby(["model", "seed"])[score].rank(
             ascending=not self.higher_is_better
         )
         best = "max" if self.higher_is_better else "min"
-        columns = {name: ("validation", name) for name in ("mean", "std", "median")}
-        columns |= {"best": ("validation", best), "rank": ("rank", "mean")}
+        columns = {name: (score, name) for name in ("mean", "std", "median")}
+        columns |= {"best": (score, best), "rank": ("rank", "mean")}
         if self.test_metric:
             name = f"test_{self.test_metric}"
             columns |= {f"{name}_mean": (name, "mean"), f"{name}_std": (name, "std")}
         runs = self.results.assign(rank=ranks).groupby(["model", "sampler", "variant"], sort=False)
-        return runs.agg(**columns, seconds=("seconds", "mean")).reset_index()
+        summary = runs.agg(**columns, seconds=("seconds", "mean")).reset_index()
+        if self._has_fronts:  # The CSV and LaTeX files have no caption to say so.
+            summary.insert(3, "score", score)
+        return summary
 
     @cached_property
     def contests(self) -> list[PairedTests]:
@@ -99,19 +118,20 @@ class Comparison:
         tests against the reference) and ``findings()`` (a list of sentences).
         """
         results = self.results.assign(label=[result.run.entrant.label for result in self.runs])
-        higher = self.higher_is_better
+        higher, score = self.higher_is_better, self._score_column
+        measured = ", by hypervolume" if self._has_fronts else ""
 
-        def by(key: str, rows: pd.DataFrame, column: str = "validation") -> pd.DataFrame:
+        def by(key: str, rows: pd.DataFrame, column: str = score) -> pd.DataFrame:
             return rows.pivot(index="seed", columns=key, values=column)[rows[key].unique()]
 
         models = dict(list(results.groupby("model", sort=False)))
         tests = [
-            PairedTests(f"Samplers on {model}", by("label", rows), self.reference, higher)
+            PairedTests(f"Samplers on {model}{measured}", by("label", rows), self.reference, higher)
             for model, rows in models.items()
         ]
         if len(models) > 1:
             rows, first = results[results["label"] == self.reference], next(iter(models))
-            columns = {"validation": "validation"}
+            columns = {score: score}
             if self.test_metric:
                 columns[f"test {self.test_metric}"] = f"test_{self.test_metric}"
             for words, column in columns.items():
@@ -157,14 +177,22 @@ class Comparison:
 
     @property
     def caption(self) -> str:
-        """Two sentences that explain :attr:`summary`."""
+        """A few sentences that explain :attr:`summary`."""
         better = "Higher" if self.higher_is_better else "Lower"
-        best = "best " if self.runs[0].validation is None else ""
-        return (
+        best = "best " if self.runs[0].validation is None and not self._has_fronts else ""
+        caption = (
             f"The {best}{self.score_name} after {len(self.runs[0].curve):,} trials, over "
             f"{self.results['seed'].nunique()} seed(s). {better} "
             "is better; rank is the mean rank among a model's samplers."
         )
+        if self.reference_point:
+            caption += f" All runs share the reference point {shown_point(self.reference_point)}."
+        if self.ideal_point:
+            caption += (
+                " A hypervolume of 1 is the box from there to the best values of all runs, "
+                f"{shown_point(self.ideal_point)}."
+            )
+        return caption
 
     def _page(self) -> Page:
         page = Page("Comparison")
@@ -173,6 +201,8 @@ class Comparison:
         page.table(*_cells(self.summary))
         page.paragraph(self.caption, "aside")
         models = self.results["model"].unique()
+        # A logarithmic axis would squeeze the high hypervolumes, which are those of interest.
+        is_linear = self._has_fronts
         for place, paired in enumerate(self.contests):
             page.heading(paired.title)
             page.paragraph(" ".join(paired.findings()))
@@ -180,13 +210,15 @@ class Comparison:
                 page.table(*_cells(paired.tests))
                 page.paragraph(paired.method, "aside")
             is_test = place > len(models)
-            boxes = plots.boxes(paired, f"test {self.test_metric}" if is_test else self.score_name)
+            name = f"test {self.test_metric}" if is_test else self.score_name
+            boxes = plots.boxes(paired, name, is_linear=is_linear)
             if place >= len(models):
                 page.figures(boxes)
                 continue
             runs = [result for result in self.runs if result.run.model == models[place]]
             searched = self.score_name if runs[0].validation is None else "score in the search"
-            page.figures(plots.convergence_bands(runs, searched))
+            y_title = searched if self._has_fronts else f"Best {searched}"
+            page.figures(plots.convergence_bands(runs, y_title, is_linear=is_linear))
             page.figures(boxes, *([plots.rank_diagram(paired)] if len(paired.tests) else []))
         if self.notes or self.command:
             page.heading("Method")

@@ -11,18 +11,22 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import optuna
 from joblib import Parallel, delayed
 from optuna.samplers import BaseSampler
 from optuna.storages import BaseStorage
+from optuna.study import StudyDirection
+from optuna.trial import FrozenTrial
 
+from optuna_swarm.adapter.hypervolume import is_on_front, loss_table
 from optuna_swarm.adapter.sampler import sampler_identity
+from optuna_swarm.algorithms.base import Array
 from optuna_swarm.comparison.samplers import NO_VARIANT, Entrant, build_sampler
 from optuna_swarm.storage.attributes import setdefault_attr
 from optuna_swarm.storage.opening import open_storage
@@ -81,11 +85,14 @@ class RunResult:
 
     Attributes:
         run: The run's model, sampler and seed.
-        params: The parameters of the best trial.
+        params: The parameters of the best trial. With several objectives there is none.
         test: Test metrics by name, if there are any.
         seconds: The time that the run took, since it was last resumed.
-        curve: The best score after each trial, and NaN until there is one.
+        curve: The best score after each trial, and NaN until there is one. With several
+            objectives, the hypervolume after each trial.
         validation: A score of the run that its search has not seen, if it gave one.
+        front: With several objectives, the feasible trials on the run's Pareto front.
+        losses: With several objectives, a row for each trial, from which the curve is measured.
     """
 
     run: ComparisonRun
@@ -94,6 +101,8 @@ class RunResult:
     seconds: float
     curve: list[float]
     validation: float | None = None
+    front: list[FrozenTrial] = field(default_factory=list, repr=False)
+    losses: Array = field(default_factory=lambda: np.empty((0, 0)), repr=False, compare=False)
 
     @property
     def score(self) -> float:
@@ -114,13 +123,13 @@ class RunExecutor:
 
     optimize: Optimize
     settings: Mapping[str, Any]
-    direction: Literal["minimize", "maximize"]
+    directions: list[StudyDirection]
     out: Path | None
     storage: str | None
     validates: bool
 
     def execute(self, runs: Sequence[ComparisonRun], n_jobs: int) -> Iterator[RunResult]:
-        """Yield the results in the order of the runs."""
+        """Yield the results in the order of the runs. With several objectives, they lack curves."""
         jobs = (delayed(self._execute_one)(run, os.getpid()) for run in runs)
         return Parallel(n_jobs, return_as="generator", batch_size=1)(jobs)
 
@@ -128,6 +137,7 @@ class RunExecutor:
         if os.getppid() == parent:
             _exit_with_parent(parent)
         with _quiet_optuna(), self._open_study(run) as (study, storage):
+            _check_same_directions(study, self.directions)
             _check_same_sampler(study, run)
             stored = study.user_attrs.get(_RESULT_KEY, {})
             if not stored or (self.validates and "validation" not in stored):
@@ -137,13 +147,17 @@ class RunExecutor:
                 stored = {"test": test, "seconds": time.perf_counter() - start} | stored | own
                 study.set_user_attr(_RESULT_KEY, stored)
             trials = [t for t in study.get_trials(deepcopy=False) if t.state.is_finished()]
+        if len(self.directions) > 1:
+            losses = loss_table(trials, self.directions)
+            front = [trials[place] for place in np.flatnonzero(is_on_front(losses))]
+            return RunResult(run, {}, stored["test"], stored["seconds"], [], None, front, losses)
         values = [
             t.value
             if t.state.name == "COMPLETE" and max(t.constraints.values(), default=0) <= 0
             else math.nan
             for t in trials
         ]
-        best_of = np.fmax if self.direction == "maximize" else np.fmin
+        best_of = np.fmax if self.directions == [StudyDirection.MAXIMIZE] else np.fmin
         curve = best_of.accumulate(np.array(values, float))
         if not np.isfinite(curve[-1]):
             raise ValueError(
@@ -164,9 +178,33 @@ class RunExecutor:
             location.parent.mkdir(exist_ok=True)
         with open_storage(location, shared=bool(self.storage)) as storage:
             study = optuna.create_study(
-                storage=storage, study_name=name, direction=self.direction, load_if_exists=True
+                storage=storage, study_name=name, directions=self.directions, load_if_exists=True
             )
             yield study, storage
+
+
+def check_takes_directions(
+    entrant: Entrant, n_trials: int, directions: list[StudyDirection]
+) -> None:
+    """Refuse a sampler that takes only one objective, which shows when it is asked for a trial."""
+    sampler = build_sampler(entrant.source, n_trials, 0)
+    try:
+        with _quiet_optuna():
+            _ = optuna.create_study(directions=directions, sampler=sampler).ask().relative_params
+    except (ValueError, RuntimeError) as error:
+        raise ValueError(
+            f"{entrant.label} cannot search {len(directions)} objectives. Leave it out, or use "
+            f"another sampler, such as nsga2. It says: {error}"
+        ) from error
+
+
+def _check_same_directions(study: optuna.Study, directions: list[StudyDirection]) -> None:
+    if study.directions != directions:
+        stored = ", ".join(way.name.lower() for way in study.directions)
+        raise ValueError(
+            f"The run {study.study_name} was started with other directions ({stored}). "
+            "Repeat those to resume it, or choose another folder or storage."
+        )
 
 
 def _check_same_sampler(study: optuna.Study, run: ComparisonRun) -> None:
