@@ -84,7 +84,8 @@ def show_summary(metrics: dict[str, Any], out: Path, storage: str | None) -> Non
     ]
     params = first_few(chosen, _MOST_PARAMETERS) or "all fixed"
     title = "Members" if shares else "Best parameters"
-    location = hide_passwords(storage or f"sqlite:///{(out / files.STUDY).as_posix()}")
+    path = (out / files.STUDY).as_posix().replace("%", "%25").replace("?", "%3F")
+    location = hide_passwords(storage or f"sqlite:///{path}")
     say(
         f"{title}: {params} ({summary.validation_score(metrics)})",
         f"Report:    {out / files.REPORT}",

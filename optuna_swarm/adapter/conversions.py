@@ -96,5 +96,7 @@ def evaluation_of(trial: FrozenTrial, directions: Sequence[StudyDirection]) -> E
 
 def generation_of(trial: FrozenTrial) -> int:
     """Return a trial's generation. With a sampler that has none, ten trials count as one."""
-    number = trial.system_attrs.get(OWN_GENERATION_KEY, trial.user_attrs.get(GENERATION_KEY))
+    # Optuna's genetic samplers name their system attribute as ours is named.
+    stored = (value for key, value in trial.system_attrs.items() if key.endswith(":generation"))
+    number = next(stored, trial.user_attrs.get(GENERATION_KEY))
     return number if isinstance(number, int) else trial.number // 10

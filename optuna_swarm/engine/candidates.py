@@ -18,7 +18,7 @@ _CHOICE_NOISE = 0.5
 _CHOICE_MUTATIONS = 0.5
 # These are powers of ten: a guided step's length relative to the rule's step, and the size of a
 # disturbance relative to the range.
-_STRETCH = (-1.0, 0.6)
+_STRETCH = (-1.5, 0.6)
 _DISTURBANCE = (-2.7, -0.3)
 _DISTURBED_SHARE = 0.7
 # This share of the moves takes some of its integers and choices from a good result.

@@ -12,6 +12,9 @@ from optuna_swarm.guide.hyperparameters import Hyperparameters
 # Below this z-score the formula for the expected improvement loses its digits to cancellation,
 # so the tail of the normal density is used instead.
 _TAIL = -6.0
+# Far from the results the trend's uncertainty has no bound, and would draw trial after trial. So a
+# deviation counts for at most this share of the targets' own.
+_WIDEST = 0.5
 
 
 class GaussianProcess:
@@ -40,6 +43,7 @@ class GaussianProcess:
         self.fitted = np.concatenate([targets - hyper.noise * alpha, to_pending @ alpha])
         # Improvement is measured from the best fitted value, since the best observed one is noisy.
         self._lowest = self.fitted.min()
+        self._widest = _WIDEST * targets.std()
 
     def predict(self, points: Array) -> tuple[Array, Array]:
         """Return the mean and standard deviation of the target."""
@@ -56,7 +60,7 @@ class GaussianProcess:
     def log_expected_improvement(self, points: Array, exploration: Array | float = 1.0) -> Array:
         """Return log EI. ``exploration`` scales the standard deviation at each point."""
         mean, deviation = self.predict(points)
-        deviation = deviation * exploration
+        deviation = np.minimum(deviation, self._widest) * exploration
         z = (self._lowest - mean) / deviation
         near = np.maximum(z, _TAIL)
         improvement = near * ndtr(near) + np.exp(-(near**2) / 2) / np.sqrt(2 * np.pi)

@@ -126,4 +126,7 @@ def escape_url(url: str) -> str:
         credentials = rest[:start]
     address, mark, query = rest[start:].partition("?")
     query = SECRET_PARAMETER.sub(lambda m: m["key"] + m["value"].replace("&", "%26"), query)
+    # Optuna takes a URL for a template, and its error would quote what stands between braces.
+    braces = str.maketrans({"{": "%7B", "}": "%7D"})
+    credentials, query = credentials.translate(braces), query.translate(braces)
     return f"{scheme}://{credentials}{address}{mark}{query.replace('@', '%40')}"

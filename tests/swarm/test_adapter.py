@@ -13,6 +13,7 @@ from sklearn.base import BaseEstimator
 
 from examples.own_algorithm import Jaya
 from optuna_swarm import DBOSampler, EarlyStopping, NGOSampler, SwarmSampler
+from optuna_swarm.visualization import plot_convergence
 from tests.swarm.studies import (
     make,
     mixed,
@@ -215,10 +216,63 @@ def test_settings_may_change_on_resume():
     assert study.best_value < typical_best("random", sphere, 180) / 2
 
 
-def test_several_objectives_are_refused():
-    study = optuna.create_study(directions=["minimize"] * 2, sampler=DBOSampler())
-    with pytest.raises(ValueError, match="NSGAIISampler"):
-        study.optimize(lambda trial: (sphere(trial), 0), n_trials=1)
+@pytest.mark.parametrize("direction", ["minimize", "maximize"])
+@pytest.mark.parametrize("name", ["dbo", "woa unbiased"])
+def test_floats_come_near_their_bounds_and_never_onto_them(name, direction):
+    ranges = {"share": (0, 1, False), "rate": (1e-8, 1, True), "far": (1e9, 1e9 + 1, False)}
+
+    def objective(trial):
+        values = [trial.suggest_float(n, a, b, log=log) for n, (a, b, log) in ranges.items()]
+        return values[0] + math.log(values[1]) / 18 + values[2] - 1e9
+
+    study = run(name, objective, 150, direction=direction)
+    assert all(a < t.params[n] < b for t in study.trials for n, (a, b, _) in ranges.items())
+    assert study.best_value == pytest.approx(2 if direction == "maximize" else -1.023, abs=0.01)
+    assert 0 in [t.params["share"] for t in run("woa published", objective, 150).trials]
+
+
+@pytest.mark.parametrize("seed", range(3))
+@two_samplers
+def test_dependent_ranges_are_exhausted_before_any_repeat(name, seed):
+    def objective(trial):
+        a = trial.suggest_int("a", 1, 6)
+        b = trial.suggest_int("b", 1, a)
+        return (a - 4) ** 2 + b + trial.suggest_int("c", b, 2 * b, step=b)
+
+    assert len(set(points(run(name, objective, 42, seed=seed)))) == 42
+
+
+@pytest.mark.parametrize("is_queued", [False, True])
+@two_samplers
+def test_fixed_parameters_leave_no_repeats(name, is_queued):
+    def objective(trial):
+        value = trial.suggest_float("x", 0, 1) + trial.suggest_categorical("k", [3, 4])
+        return value + trial.suggest_int("a", 0, 5) + trial.suggest_int("b", 0, 5)
+
+    study, fixed = run(name, objective, 5), {"x": 0.5, "k": 4}
+    for _ in range(36 * is_queued):
+        study.enqueue_trial(fixed)
+    if not is_queued:
+        study.sampler = optuna.samplers.PartialFixedSampler(fixed, study.sampler)
+    study.optimize(objective, 36)
+    assert len(set(points(study)[5:])) == 36
+
+
+def test_a_budget_of_under_two_generations_is_warned_of(recwarn):
+    run("ngo published", sphere, 2, n_trials=60)
+    run("dbo", sphere, 2, n_trials=8)
+    assert not recwarn
+    with pytest.warns(UserWarning, match="first 20 are random, and two generations take 60"):
+        run("ngo published", sphere, 2, n_trials=59)
+
+
+def test_a_users_own_generation_is_kept_and_misleads_nothing():
+    study = new_study("dbo", population_size=4)
+    for label in ("F2", 7):
+        study.enqueue_trial({}, user_attrs={"generation": label})
+    study.optimize(sphere, 8)
+    assert [t.user_attrs["generation"] for t in study.trials] == ["F2", 7, 0, 0, 1, 1, 1, 1]
+    assert plot_convergence(study).data[0].x == (0, 1)
 
 
 @pytest.mark.parametrize(

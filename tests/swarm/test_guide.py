@@ -9,8 +9,10 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import Matern
 
 from optuna_swarm import SAMPLERS, Algorithm, SwarmSampler
+from optuna_swarm.algorithms.base import Box
+from optuna_swarm.guide import covariance
 from optuna_swarm.guide.archive import Archive, Observation
-from optuna_swarm.guide.covariance import InputScaling
+from optuna_swarm.guide.covariance import InputScaling, Layout
 from optuna_swarm.guide.gaussian_process import GaussianProcess
 from optuna_swarm.guide.hyperparameters import (
     Hyperparameters,
@@ -26,7 +28,8 @@ guided = pytest.mark.parametrize("name", GUIDED)
 def sample(function, n=40, d=3):
     X = np.random.default_rng(0).uniform(-1, 1, (n, d))
     X = X[np.argsort(function(X))]
-    return InputScaling.around(X, np.full(d, 2.0), np.zeros(d)), X, function(X)
+    layout = Layout(Box(-np.ones(d), np.ones(d)), np.zeros(d, bool), np.zeros(d), np.arange(d))
+    return InputScaling.around(X, layout), X, function(X)
 
 
 def ripple(X):
@@ -49,22 +52,34 @@ def test_the_process_equals_scikit_learns():
     lowest = oracle.predict(scaling.inputs(X)).min()
     improvements = [
         integrate.quad(stats.norm(m, s).cdf, lowest - 20 * s, lowest, epsabs=0)[0]
-        for m, s in zip(mean, deviation, strict=True)
+        for m, s in zip(mean, np.minimum(deviation, targets.std() / 2), strict=True)
     ]
     assert_allclose(
         np.exp(process.log_expected_improvement(new)), improvements, rtol=1e-4, atol=1e-10
     )
 
 
+def test_a_pending_point_is_a_result_that_came_out_as_predicted():
+    scaling, X, y = sample(ripple)
+    hyper, new = Hyperparameters(scaling, np.ones(3), 0.3, 0.2, 0.1, 1e-3, 3.0), X[:9] + 0.2
+    mean, _ = GaussianProcess(hyper, X[:-4], y[:-4]).predict(X[-4:])
+    ours, told = (GaussianProcess(hyper, X, own) for own in (y[:-4], np.append(y[:-4], mean)))
+    assert_allclose(ours.fitted, told.fitted)
+    assert_allclose(ours.predict(new)[0], told.predict(new)[0])
+    # Pending points say nothing on the overall variance, which 36 results set and not 40.
+    assert_allclose(ours.predict(new)[1], told.predict(new)[1] * np.sqrt(40 / 36))
+
+
 def test_the_likelihoods_gradient_equals_finite_differences():
-    likelihood = Likelihood(*sample(ripple))
-    theta = likelihood.prior_mean + np.linspace(-0.4, 0.4, 7)
+    likelihood = Likelihood(*sample(ripple), owners=np.array([0, 1, 1]), log_weight=0.5)
+    theta = likelihood.prior_mean + np.linspace(-0.4, 0.4, 6)
     numeric = optimize.approx_fprime(theta, lambda t: likelihood(t)[0], 1e-6)
     assert_allclose(likelihood(theta)[1], numeric, atol=1e-3)
 
 
 def test_an_irrelevant_parameter_gets_the_lowest_weight():
-    hyper = fit_hyperparameters(*sample(lambda X: np.sin(4 * X[:, 0]) * np.cos(3 * X[:, 2]), n=80))
+    data = sample(lambda X: np.sin(4 * X[:, 0]) * np.cos(3 * X[:, 2]), n=80)
+    hyper, _ = fit_hyperparameters(*data, np.arange(3), 0)
     assert hyper.weights[1] < min(hyper.weights[[0, 2]]) / 3
 
 
@@ -146,3 +161,49 @@ def test_an_optimum_on_the_edge_of_two_constraints(name):
 
     # The edges meet at (-0.6, 0.8).
     assert run(name, objective, 150).best_value == pytest.approx(2.3**2 + 0.9**2, abs=0.1)
+
+
+def test_importances_tell_used_parameters_from_unused_ones():
+    def objective(trial):
+        x = [trial.suggest_float(f"x{i}", -5, 5) for i in range(5)]
+        return 10 * (x[0] - 1) ** 2 + (x[1] + 2) ** 2
+
+    studies = [run(name, objective, 80, seed=seed) for name in GUIDED for seed in (20, 21)]
+    found = [optuna.importance.get_param_importances(study) for study in studies]
+    assert np.mean([own["x0"] + own["x1"] for own in found]) > 0.75
+    assert np.mean([max(own, key=own.get) == "x0" for own in found]) >= 0.7
+
+
+def test_an_oblique_narrow_valley_is_followed(monkeypatch):
+    def objective(trial):
+        x, y = trial.suggest_float("x", -5, 5), trial.suggest_float("y", -5, 5)
+        return 1e3 * abs(x - 2 * y - 1) ** 1.5 + abs(x + y - 2.5) ** 1.5
+
+    ours = [run(name, objective, 200).best_value for name in GUIDED]
+    monkeypatch.setattr(covariance, "_widening", lambda *_: None)
+    assert np.median(ours) < np.median([run(n, objective, 200).best_value for n in GUIDED]) / 5
+
+
+def test_a_search_that_has_stalled_in_the_wrong_basin_leaves_it():
+    def objective(trial):
+        """The deeper basin opens only after the other has been found, and shares no value."""
+        x, y = trial.suggest_float("x", -5, 5), trial.suggest_float("y", -5, 5)
+        deeper = (x + 3) ** 2 + (y + 3) ** 2 - 5 if trial.number > 60 else math.inf
+        return min(round((x - 3) ** 2 + (y - 3) ** 2, 4), deeper)
+
+    assert typical_best("dbo", objective, 250, n_trials=250) < -4.99
+
+
+def test_a_trial_keeps_away_from_a_pending_one():
+    def proposal(seed, pending):
+        study = run("acode", ripples, 12, seed=seed)
+        study.enqueue_trial({"x": pending})
+        ripples(study.ask())
+        return study.ask().suggest_float("x", -5, 5)
+
+    def ripples(trial):
+        return math.sin(2 * (x := trial.suggest_float("x", -5, 5))) + x * x / 20
+
+    wanted = [proposal(seed, 5) for seed in range(9)]
+    moved = [abs(proposal(seed, x + 1e-6) - x) for seed, x in enumerate(wanted)]
+    assert np.median(moved) > 0.02

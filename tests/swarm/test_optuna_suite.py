@@ -16,7 +16,7 @@ CASES = [(name, {"population_size": 4}) for name in SAMPLERS] + [
 
 
 class TestSamplers(
-    suite.BasicSamplerTestCase, suite.RelativeSamplerTestCase, suite.SingleOnlySamplerTestCase
+    suite.BasicSamplerTestCase, suite.RelativeSamplerTestCase, suite.MultiObjectiveSamplerTestCase
 ):
     @pytest.fixture(params=CASES, ids=str)
     def sampler(self, request):

@@ -107,6 +107,7 @@ def test_a_url_that_sqlalchemy_reads_well_keeps_its_meaning(url):
     ("url", "message"),
     [
         ("postgresql://me@lab:s3c@r/e ret7@127.0.0.1:{port}/db", "port {port} failed"),
+        ("postgresql://me:{{s3c}}ret7@127.0.0.1:{port}/db", "port {port} failed"),
         ("postgresql://127.0.0.1:{port}/db?user=me@lab&password=s3c@ret7", "port {port} failed"),
         ("nosuchdb://me@lab:s3cret7@127.0.0.1:{port}/db", "nosuchdb"),
         ("postgresql://me:s3cret7", "no valid URL"),
