@@ -7,6 +7,7 @@ import hashlib
 import json
 import math
 import time
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
@@ -170,7 +171,8 @@ class Tuner:
             tuner._search(nested, storage, None)
             return nested.best_params
 
-        with reproducible_threads(self.n_threads):
+        with reproducible_threads(self.n_threads), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "A budget of")  # these budgets are not the user's
             return validation_scores(self.objective, study, search)
 
     def _search(

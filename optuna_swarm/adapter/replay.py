@@ -59,7 +59,7 @@ class StudyReplay:
         self._restart(study, number)
         schedule, algorithm = self._optimizer.schedule, settings.algorithm
         size = schedule.hypercube_size(algorithm)
-        if schedule.n_trials and schedule.n_trials < (needed := size + algorithm.slots(size)):
+        if 1 < (schedule.n_trials or 0) < (needed := size + algorithm.slots(size)):
             warnings.warn(
                 f"A budget of {schedule.n_trials} trials is little more than random search: the "
                 f"first {size} are random, and two generations take {needed}. Raise n_trials, or "

@@ -44,7 +44,8 @@ class DependentRanges:
         values, node = values | fixed, 0
         while self.widest and node in self._nodes:
             name, axis = self._nodes[node]
-            if axis and name not in fixed and not axis.holds(values[name]):
-                values[name] = axis.at(space.stepped[name].fraction(values[name]))
+            known = space.stepped.get(name)
+            if axis and known and name not in fixed and not axis.holds(values[name]):
+                values[name] = axis.at(known.fraction(values[name]))
             node = hash((node, name, str(float(values[name]))))
         return values

@@ -119,9 +119,9 @@ class TriedPoints:
             return values
         axes = self._space.axes | self._ranges.widest
         free = {name: axis for name, axis in axes.items() if name not in self._fixed}
-        for candidate in (
-            chain(_nudges(values, free, rng), _grid(values, free, rng)) if free else ()
-        ):
+        if not free:
+            return values
+        for candidate in chain(_nudges(values, free, rng), _grid(values, free, rng)):
             if candidate not in self:
                 return candidate
         self._is_exhausted = math.prod(float(axis.size) for axis in free.values()) <= _LONGEST_SCAN

@@ -160,9 +160,7 @@ class Space:
             if isinstance(axis, NumberAxis) and axis.step
         }
         self.owners = np.repeat(np.arange(len(widths)), widths)
-        self.is_choice = np.repeat([name in self.choices for name in self.axes], widths).astype(
-            bool
-        )
+        self.is_choice = np.array([name in self.choices for name in self.axes], bool).repeat(widths)
         self.size = math.prod(float(axis.size) for axis in self.axes.values())
         self.box = Box(
             np.repeat([float(axis.low) for axis in self.axes.values()], widths),

@@ -1,1 +1,1 @@
-"""The surrogate that picks one of the candidates that a method draws."""
+"""The archive of results, and the surrogate that picks one of a method's candidates."""

@@ -1,8 +1,8 @@
 """Several losses: dominance, and the hypervolume as a sum over rays.
 
 The hypervolume of a set is in proportion to the mean of r^m, where r is how far the set reaches
-along a random ray from the reference point, and m the number of losses. One formula
-thus serves any m, and a single ray picks out one point of the front.
+along a random ray from the reference point, and m the number of losses. One formula thus serves any
+m, and a single ray picks out one point of the front.
 """
 
 from __future__ import annotations
