@@ -90,9 +90,11 @@ class Population:
         counts = count_dominators(losses, front.losses)
         for member in rng.permutation(len(members))[: len(pool)]:
             place = reach[:, member].argmax()
+            if counts[place]:
+                continue  # While the front has few points, the other members keep exploring.
             reach[place] = -np.inf
             point = np.where(np.isnan(pool[place].point), members.points[member], pool[place].point)
-            members.put(member, point, pareto_score(int(counts[place]), number + rng.random()))
+            members.put(member, point, pareto_score(0, number + rng.random()))
 
     def _follow(self, front: Front, rng: np.random.Generator) -> None:
         """Give this trial a leader of its own, so that no part of the front draws all moves."""

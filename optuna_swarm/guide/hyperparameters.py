@@ -15,8 +15,6 @@ from scipy.optimize import minimize
 from optuna_swarm.algorithms.base import Array
 from optuna_swarm.guide.covariance import InputScaling, full_quadratic, inverse_factor, matern
 
-# Offsets for the log transform of the values, from nearly linear to strongly logarithmic.
-_WARPS = (100.0, 3.0, 0.3, 0.03, 0.003)
 _LARGEST_GAP = 1e6
 _STEPS = 14
 # Where nothing is known, expect a value this many deviations worse than the archive's mean.
@@ -27,6 +25,25 @@ _AMPLITUDE_BOUNDS = [(-6.0, 6.0)] * 3 + [(-9.0, 2.0)]
 _AMPLITUDE_DEVIATION = 3.0
 # The prior's standard deviation of the log weights around their common mean.
 _WEIGHT_DEVIATION = 0.55
+
+
+@dataclass(frozen=True)
+class Prior:
+    """What is expected of a loss.
+
+    Attributes:
+        log_weight: Shifts the logarithms of the inverse length scales.
+        warps: The offsets that :func:`warped` may have, from nearly linear to strongly logarithmic.
+    """
+
+    log_weight: float
+    warps: tuple[float, ...]
+
+
+# The results for one loss crowd around its optimum, where fine detail matters. A front spans each
+# loss's range, and its edges hold many values at the minimum, which a strong warp would magnify.
+ONE_LOSS = Prior(1.2, (100.0, 3.0, 0.3, 0.03, 0.003))
+ONE_OF_SEVERAL = Prior(0.0, (100.0, 3.0))
 
 
 @dataclass(frozen=True)
@@ -77,17 +94,19 @@ class Likelihood:
         points: Array,
         values: Array,
         owners: NDArray[np.intp],
-        log_weight: float,
+        prior: Prior,
     ) -> None:
-        self._owners = owners
+        self._owners, self._warps = owners, prior.warps
         self._inputs = inputs = scaling.inputs(points)
         bowl, axes = scaling.trend_features(inputs)
         trends = [bowl @ bowl.T, axes @ axes.T, full_quadratic(inputs, inputs)]
         self._trends = np.reshape(trends, (3, -1))
-        targets, jacobians = zip(*(warped(values, warp) for warp in _WARPS), strict=True)
+        targets, jacobians = zip(*(warped(values, warp) for warp in prior.warps), strict=True)
         self._targets, self._jacobians = np.column_stack(targets), np.array(jacobians)
         d = owners[-1] + 1
-        self.prior_mean = np.concatenate([np.full(d, log_weight - np.log(d) / 2), _AMPLITUDES])
+        self.prior_mean = np.concatenate(
+            [np.full(d, prior.log_weight - np.log(d) / 2), _AMPLITUDES]
+        )
 
     def __call__(self, theta: Array) -> tuple[float, Array, float]:
         """Return the cost, its gradient and the best warp."""
@@ -116,15 +135,15 @@ class Likelihood:
         pull = offsets / _AMPLITUDE_DEVIATION**2
         pull[:d] = (offsets[:d] - common) / _WEIGHT_DEVIATION**2 + common / d
         cost = costs[warp] - np.log(inverse.diagonal()).sum() + offsets @ pull / 2
-        return cost, np.concatenate([by_weight, by_amplitude]) + pull, _WARPS[warp]
+        return cost, np.concatenate([by_weight, by_amplitude]) + pull, self._warps[warp]
 
 
 def fit_hyperparameters(
-    scaling: InputScaling, points: Array, values: Array, owners: NDArray[np.intp], log_weight: float
+    scaling: InputScaling, points: Array, values: Array, owners: NDArray[np.intp], prior: Prior
 ) -> tuple[Hyperparameters, float]:
-    """Return the likeliest hyperparameters and their cost. ``log_weight`` shifts the prior."""
+    """Return the likeliest hyperparameters and their cost."""
     n, d = len(points), owners[-1] + 1
-    likelihood = Likelihood(scaling, points, values, owners, log_weight)
+    likelihood = Likelihood(scaling, points, values, owners, prior)
     start = likelihood.prior_mean
     visited = []
 

@@ -12,8 +12,11 @@ from numpy.typing import NDArray
 
 from optuna_swarm.algorithms.base import Array
 
-# The reference point lies this share of the front's extent beyond its worst ends.
+# With two losses, the reference point lies this share of the front's extent beyond its worst ends.
+# With more it lies nearer, or the front's edges would hold most of the volume.
 _MARGIN = 0.7
+# A point sets no scale if it gains less than about this much in one loss for a unit in another.
+_WORST_TRADE = 0.02
 _FARTHEST = 1e6
 
 
@@ -35,7 +38,12 @@ class Front:
         self.losses = losses[self.dominators == 0]
         halves = self.losses / 2  # Halving keeps the largest floats from overflowing.
         self._lowest, self._extent = halves.min(axis=0), np.ptp(halves, axis=0)
-        if not self._extent.all():
+        if self._extent.all():
+            scaled = self.scaled(self.losses)
+            scaled += _WORST_TRADE * scaled.sum(axis=1, keepdims=True)
+            fair = halves[count_dominators(scaled, scaled) == 0]
+            self._extent = np.maximum(fair.max(axis=0) - self._lowest, self._extent / 10)
+        else:
             typical = np.median(losses / 2 - self._lowest, axis=0)
             self._extent = np.where(self._extent, self._extent, np.where(typical, typical, 1))
 
@@ -59,7 +67,7 @@ class Front:
 
     def reach(self, losses: Array, rays: Array) -> Array:
         """Return how far each row dominates along each ray."""
-        room = 1 + _MARGIN - self.scaled(losses)
+        room = 1 + _MARGIN / (len(rays) - 1) ** 2 - self.scaled(losses)
         reach = np.multiply.outer(room[:, 0], 1 / rays[0])
         for own, ray in zip(room.T[1:], rays[1:], strict=True):
             np.minimum(reach, np.multiply.outer(own, 1 / ray), out=reach)

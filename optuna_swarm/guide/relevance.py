@@ -8,10 +8,8 @@ from numpy.typing import NDArray
 from optuna_swarm.algorithms.base import Array
 from optuna_swarm.guide.covariance import InputScaling, Layout
 from optuna_swarm.guide.gaussian_process import GaussianProcess
-from optuna_swarm.guide.hyperparameters import Hyperparameters, fit_hyperparameters, warped
+from optuna_swarm.guide.hyperparameters import Hyperparameters, Prior, fit_hyperparameters, warped
 
-# The results for one loss crowd around its optimum, where finer detail shows than along a front.
-_LOG_WEIGHT_ALONE = 1.2
 _RESULTS_PER_PARAMETER = 3
 _PROBES = 12
 # A parameter is suspect if it spreads over this share of its range among the better half of the
@@ -21,15 +19,12 @@ _WIDE, _WEAK = 0.08, 0.15
 _EVIDENCE = 1.0
 
 
-def fit_relevant(
-    points: Array, values: Array, layout: Layout, *, is_alone: bool
-) -> Hyperparameters:
+def fit_relevant(points: Array, values: Array, layout: Layout, prior: Prior) -> Hyperparameters:
     """Fit the surrogate of a loss, and again without the parameters that seem idle."""
 
     def fit(is_idle: NDArray[np.bool_] | bool) -> tuple[Hyperparameters, float]:
         scaling = InputScaling.around(points, layout, is_idle)
-        log_weight = _LOG_WEIGHT_ALONE * is_alone
-        return fit_hyperparameters(scaling, points, values, layout.owners, log_weight)
+        return fit_hyperparameters(scaling, points, values, layout.owners, prior)
 
     whole, cost = fit(False)
     if not (is_suspect := _suspects(whole, points, values, layout)).any():

@@ -15,7 +15,7 @@ from optuna_swarm.algorithms.base import Array
 from optuna_swarm.guide.acquisition import LossModel, choose_acquisition
 from optuna_swarm.guide.archive import Archive, Observation, losses_of, points_of
 from optuna_swarm.guide.covariance import Layout
-from optuna_swarm.guide.hyperparameters import Hyperparameters
+from optuna_swarm.guide.hyperparameters import ONE_LOSS, ONE_OF_SEVERAL, Hyperparameters
 from optuna_swarm.guide.relevance import fit_relevant
 from optuna_swarm.guide.risk import SetbackRisk
 
@@ -61,8 +61,9 @@ class Screen:
         numbers = [result.number for result in snapshot]
         if self._fitted[0] != numbers:
             points, losses = points_of(snapshot), losses_of(snapshot)
+            prior = ONE_LOSS if losses.shape[1] == 1 else ONE_OF_SEVERAL
             fits = {
-                column: fit_relevant(points, values, self._layout, is_alone=losses.shape[1] == 1)
+                column: fit_relevant(points, values, self._layout, prior)
                 for column, values in enumerate(losses.T)
                 if _is_informative(values)
             }

@@ -15,6 +15,7 @@ from optuna_swarm.guide.archive import Archive, Observation
 from optuna_swarm.guide.covariance import InputScaling, Layout
 from optuna_swarm.guide.gaussian_process import GaussianProcess
 from optuna_swarm.guide.hyperparameters import (
+    ONE_LOSS,
     Hyperparameters,
     Likelihood,
     fit_hyperparameters,
@@ -71,7 +72,7 @@ def test_a_pending_point_is_a_result_that_came_out_as_predicted():
 
 
 def test_the_likelihoods_gradient_equals_finite_differences():
-    likelihood = Likelihood(*sample(ripple), owners=np.array([0, 1, 1]), log_weight=0.5)
+    likelihood = Likelihood(*sample(ripple), owners=np.array([0, 1, 1]), prior=ONE_LOSS)
     theta = likelihood.prior_mean + np.linspace(-0.4, 0.4, 6)
     numeric = optimize.approx_fprime(theta, lambda t: likelihood(t)[0], 1e-6)
     assert_allclose(likelihood(theta)[1], numeric, atol=1e-3)
@@ -79,7 +80,7 @@ def test_the_likelihoods_gradient_equals_finite_differences():
 
 def test_an_irrelevant_parameter_gets_the_lowest_weight():
     data = sample(lambda X: np.sin(4 * X[:, 0]) * np.cos(3 * X[:, 2]), n=80)
-    hyper, _ = fit_hyperparameters(*data, np.arange(3), 0)
+    hyper, _ = fit_hyperparameters(*data, np.arange(3), ONE_LOSS)
     assert hyper.weights[1] < min(hyper.weights[[0, 2]]) / 3
 
 

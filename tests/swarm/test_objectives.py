@@ -48,9 +48,9 @@ def test_dominators_equal_the_slow_loop():
 def test_rays_measure_the_hypervolume(m):
     rng = np.random.default_rng(0)
     front = Front(losses := rng.random((30, m)) * 10.0 ** np.arange(m))
-    reach = front.reach(losses, front.rays(100_000, rng)).max(axis=0)
+    reach = front.reach(losses, front.rays(100_000, rng)).max(axis=0).clip(0)
     orthant = math.pi ** (m / 2) / math.gamma(m / 2 + 1) / 2**m  # its share of the unit ball
-    exact = moocore.hypervolume(front.scaled(front.losses), ref=1.7)
+    exact = moocore.hypervolume(front.scaled(front.losses), ref=1 + 0.7 / (m - 1) ** 2)
     assert orthant * np.mean(reach**m) == pytest.approx(exact, rel=0.01)
 
 
@@ -82,6 +82,24 @@ def test_more_objectives_beat_nsga2_with_thrice_the_trials(m):
         for sampler, budget in (("dbo", 100), (optuna.samplers.NSGAIISampler(seed=0), 300))
     )
     assert ours > theirs
+
+
+def test_losses_that_are_zero_along_the_bounds_do_not_draw_the_search_there():
+    def octant(trial):
+        """The front is an eighth of the unit sphere."""
+        a, b = (trial.suggest_float(name, 0, math.pi / 2) for name in "ab")
+        radius = 1 + sphere(trial, 3) / 50
+        return [
+            radius * math.cos(a) * math.cos(b),
+            radius * math.cos(a) * math.sin(b),
+            radius * math.sin(a),
+        ]
+
+    def near_volume(name):
+        study = run(name, octant, 100, ["minimize"] * 3)
+        return moocore.hypervolume([trial.values for trial in study.trials], ref=1.1)
+
+    assert np.median([near_volume(name) for name in GUIDED]) > 1.3 * near_volume("random")
 
 
 @two_samplers
