@@ -42,13 +42,14 @@ def in_memory(data):
     )
 
 
-def guided(data):
-    def cpu_ms(study, objective, trial, window):
-        study.optimize(objective, trial - window // 2 - len(study.get_trials(False)))
-        start = time.process_time()
-        study.optimize(objective, window)
-        return 1e3 * (time.process_time() - start) / window
+def cpu_ms(study, objective, trial, window):
+    study.optimize(objective, trial - window // 2 - len(study.get_trials(False)))
+    start = time.process_time()
+    study.optimize(objective, window)
+    return 1e3 * (time.process_time() - start) / window
 
+
+def guided(data):
     wide = partial(sphere, dimensions=100)
     rows = []
     for name in ("tpe", *FIVE):
@@ -61,6 +62,32 @@ def guided(data):
         rows.append([name, costs[0], costs[0] / tpe[0], growth, costs[1] / tpe[1]])
     header = ["Sampler", "CPU ms", "Ours / TPE", "Trial 10,000 / 300", "Ours / TPE, 100 parameters"]
     return markdown_table(header, rows)
+
+
+def other_spaces(data):
+    def grid(trial):
+        steps = [trial.suggest_int(f"n{i}", -5, 5) for i in range(5)]
+        choices = [trial.suggest_categorical(f"c{i}", [-2, 0, 1, 3]) for i in range(5)]
+        return sum((value - 1.7) ** 2 for value in steps + choices)
+
+    def spheres(count, trial):
+        return [sphere(trial) + centre * trial.params[f"x{centre}"] for centre in range(count)]
+
+    rows = []
+    for label, count, objective, last in [
+        ("5 integers, 5 categories", 1, grid, None),
+        ("2 objectives", 2, partial(spheres, 2), 10_000),
+        ("4 objectives", 4, partial(spheres, 4), None),
+    ]:
+        studies = [
+            optuna.create_study(sampler=make(seed=0), directions=["minimize"] * count)
+            for make in (TPESampler, SAMPLERS["dbo"])
+        ]
+        tpe, ours = (cpu_ms(study, objective, 300, 100) for study in studies)
+        rows.append(
+            [label, ours, ours / tpe, last and cpu_ms(studies[1], objective, last, 200) / ours]
+        )
+    return markdown_table(["DBO on", "CPU ms", "Ours / TPE", "Trial 10,000 / 300"], rows)
 
 
 def on_sqlite(data):
@@ -137,6 +164,7 @@ if __name__ == "__main__":
     parts = {
         "memory": in_memory,
         "guided": guided,
+        "spaces": other_spaces,
         "sqlite": on_sqlite,
         "reopening": reopening,
         "workers": workers,

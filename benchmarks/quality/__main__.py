@@ -199,7 +199,9 @@ class Benchmark:
 
 def title_of(group):
     return (
-        f"BBOB, {group} dimensions" if group in DIMENSIONS else group.replace("_", " ").capitalize()
+        f"BBOB, {group} dimensions"
+        if group in DIMENSIONS
+        else group.replace("_", " ").capitalize().replace("Svm", "SVM")
     )
 
 
