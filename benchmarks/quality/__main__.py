@@ -134,11 +134,15 @@ class Benchmark:
         def row(name):
             ours, suites = without_budget(name, 300), (self.first, self.real)
             shares = [[self.wins(ours, TPE, own, (n, n)) for own in suites] for n in (100, 300)]
-            long = self.wins(without_budget(name, 1000), Contestant("tpe", 1000), self.middle)
-            return [name, *map(" / ".join, shares), long]
+            return [name, *map(" / ".join, shares)]
 
-        header = ["Sampler", "100", "300", "1,000, in 5 and 10 dimensions"]
-        return markdown_table(header, list(map(row, FIVE)))
+        return markdown_table(["Sampler", "100", "300"], list(map(row, FIVE)))
+
+    def long_runs(self):
+        """No arguments, against TPE after 1,000 trials each, in 5 and 10 dimensions"""
+        tpe = Contestant("tpe", 1000)
+        shares = [self.wins(without_budget(name, 1000), tpe, self.middle) for name in FIVE]
+        return markdown_table(["Runs", *FIVE], [[len(self.middle), *shares]])
 
     def by_kind(self):
         """The five with `n_trials=150`, by kind of problem, against peers after 300"""
@@ -217,6 +221,7 @@ def main():
         "ablation",
         "awkward",
         "equal_trials",
+        "long_runs",
         "other_peers",
     ]
     parser = argparse.ArgumentParser(description=__doc__)
