@@ -168,19 +168,21 @@ class Objective:
         Returns:
             The mean over the folds of each metric that is defined on them.
         """
-        return self.metric.fold_scores(self.held_out, self.fold_outputs(params))
+        return self.metric.fold_scores(self.held_out, self.fold_outputs(params, blind=True))
 
-    def fold_outputs(self, params: Mapping[str, Any]) -> list[Array]:
+    def fold_outputs(self, params: Mapping[str, Any], *, blind: bool = False) -> list[Array]:
         """Predict each fold's held-out rows.
 
         Args:
             params: A value for each searched parameter.
+            blind: Whether to keep each fold's own errors out of the shares of ``auto``.
 
         Returns:
             For each fold, a matrix with a column for each target or class. Those of classes are
             scores, or probabilities if the metric needs them.
         """
-        outputs = self.recipe.fold_outputs(self._space.settings(params))
+        predict = self.recipe.blind_outputs if blind else self.recipe.fold_outputs
+        outputs = predict(self._space.settings(params))
         if not self.metric.needs_probabilities:
             return outputs
         actual = self.sample[np.concatenate([held_out for _, held_out in self.folds])]
@@ -239,7 +241,7 @@ class Objective:
         settings, sample = self._space.settings(params), self.sample
         if self.calibration_fold is None:
             rows = np.concatenate([held_out for _, held_out in self.folds])
-            outputs = np.concatenate(self.recipe.fold_outputs(settings))
+            outputs = np.concatenate(self.recipe.blind_outputs(settings))
         else:
             train, rows = self.calibration_fold
             predictor = self.recipe.solve(settings, self.recipe.scaled(sample[train]))

@@ -47,10 +47,10 @@ def validation_scores(
     # fold takes the trial that is best on the others, except where a few right labels decide.
     is_erratic = counts and len(objective.rows) < _FEWEST_STEADY_ROWS
     if objective.recipe.only_combines and n_folds > 1 and not is_erratic:
-        outputs = (objective.fold_outputs(params) for params in usable)
+        outputs = (objective.fold_outputs(params, blind=True) for params in usable)
         losses = np.array([[*map(metric.loss, objective.held_out, own)] for own in outputs])
         best = (usable[np.delete(losses, part, axis=1).sum(axis=1).argmin()] for part in parts)
-        by_part = [objective.fold_outputs(params) for params in best]
+        by_part = [objective.fold_outputs(params, blind=True) for params in best]
     else:
         by_part = list(thread_map(partial(_nested_outputs, objective, search, usable[0]), parts))
     chosen = [own[fold] for own, part in zip(by_part, parts, strict=True) for fold in part]
@@ -58,11 +58,11 @@ def validation_scores(
 
 
 def _nested_outputs(
-    objective: Objective, search: Callable[[Objective], Params], blind: Params, part: Rows
+    objective: Objective, search: Callable[[Objective], Params], first: Params, part: Rows
 ) -> list[Array]:
     """All folds' outputs, with parameters from a search on the training rows of those in ``part``.
 
-    If those rows are too few for a search, the ``blind`` parameters of the first trial stand in.
+    If those rows are too few for a search, the parameters of the ``first`` trial stand in.
     """
     train = reduce(np.intersect1d, (objective.folds[fold][0] for fold in part))
     recipe, sample = objective.recipe, objective.sample[np.unique(train)]
@@ -73,8 +73,7 @@ def _nested_outputs(
         labels = sample.targets.argmax(axis=1)
         folds = Folds.draw(cv, sample, labels, groups, classifies, len(sample), recipe.seed)
         own = type(recipe)(recipe.given, recipe.task, sample, folds, recipe.seed)
-        return objective.fold_outputs(
-            search(Objective(own, folds, objective.metric, objective.params))
-        )
+        chosen = search(Objective(own, folds, objective.metric, objective.params))
+        return objective.fold_outputs(chosen, blind=True)
     except ValueError:  # which includes NumPy's error for an ill-conditioned matrix
-        return objective.fold_outputs(blind)
+        return objective.fold_outputs(first, blind=True)

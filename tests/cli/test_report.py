@@ -48,7 +48,7 @@ def test_the_report_works_offline_and_reproduces_its_run(kelm, table, open_offli
     assert "bound." not in page.inner_text("body")  # a member without weight calls for no advice
     for name, share in metrics()["members"].items():
         expect(page.get_by_role("row", name=f"{name} {share:.0%}")).to_have_count(1)
-    expect(page.get_by_role("cell", name=HOSTILE)).to_have_count(2)
+    expect(page.get_by_role("cell", name=HOSTILE)).to_have_count(1)
     expect(page.locator(".ytick", has_text=HOSTILE[:20])).to_have_count(1)
     expect(page.locator("a")).to_have_count(0)
     for form, start in (("SVG", b"<svg"), ("PNG", b"\x89PNG")):

@@ -57,7 +57,7 @@ def test_no_member_sees_the_targets_that_it_is_scored_on(classifies):
     options = {"cv": folds[: 2 - classifies], "metric": "brier" if classifies else "rmse"}
     objectives = [make_objective("auto", X, own, **options) for own in (y, other)]
     every = dict.fromkeys(objectives[0].distributions, 1.0)
-    assert_array_equal(*(objective.fold_outputs(every)[0] for objective in objectives))
+    assert_array_equal(*(objective.fold_outputs(every, blind=True)[0] for objective in objectives))
 
 
 def test_few_rows_pull_the_searched_weights_towards_the_members_own_errors():

@@ -94,7 +94,7 @@ def test_gaps_may_appear_in_any_fold_or_only_in_new_rows():
 def test_the_best_estimator_ends_in_the_users_own():
     X, y = wavy()
     frame = pd.DataFrame(X, columns=list("abc"))
-    tuned = TunedRegressor(Lasso(), params={"alpha": (0.01, 0.1)}, n_trials=4).fit(frame, y)
+    tuned = TunedRegressor(Lasso(), params={"alpha": (0.01, 0.1)}, n_trials=8).fit(frame, y)
     assert_allclose(
         tuned.best_estimator_[-1].coef_, Lasso(**tuned.best_params_).fit(scale(X), y).coef_
     )
@@ -157,7 +157,7 @@ def test_a_gap_does_not_cost_a_counting_column():
 def test_transformers_may_be_set_to_give_dataframes():
     X, y = messy()
     with sklearn.config_context(transform_output="pandas"):
-        tuned = TunedRegressor("kelm", n_trials=2).fit(X, y)
+        tuned = TunedRegressor("kelm", n_trials=8).fit(X, y)
         assert_allclose(tuned.best_estimator_.predict(X), tuned.predict(X))
 
 

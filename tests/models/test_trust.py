@@ -43,7 +43,8 @@ def test_an_interval_follows_the_noise():
         true_width = 2 * 1.645 * deviation[800:][rows].mean()
         assert 0.75 < (upper - lower)[rows].mean() / true_width < 1.4
     for coverage in (0.5, 0.9, 0.98):
-        assert covers(model, X[800:], y[800:], coverage).mean() == pytest.approx(coverage, abs=0.04)
+        chance = np.sqrt(coverage * (1 - coverage) * (1 / 800 + 1 / 4000))
+        assert abs(covers(model, X[800:], y[800:], coverage).mean() - coverage) < 3 * chance
 
 
 def test_a_coverage_beyond_the_held_out_errors_goes_on_widening():

@@ -113,4 +113,4 @@ def test_patience_and_timeout_end_the_search(tmp_path):
     stopped = trials(patient.fit(*wavy()))
     assert len(stopped) < 400
     assert trials(patient.fit(*wavy())) == stopped
-    assert len(trials(TunedRegressor(timeout=1e-9).fit(*wavy()))) == 8
+    assert len(trials(TunedRegressor("kelm", timeout=1e-9).fit(*wavy()))) == 8

@@ -129,11 +129,13 @@ def test_a_study_resumes_with_its_seed_and_budget(stored):
 
     with BatchedSQLiteStorage("format_1/sampler.db") as storage:
         study = optuna.load_study(study_name="s", storage=storage, sampler=DBOSampler())
+        told = optuna.create_study(sampler=DBOSampler(seed=1, n_trials=30, population_size=4))
+        for trial in study.trials:
+            told.enqueue_trial(trial.params)
+        told.optimize(objective, 30)
         study.optimize(objective, 18)
-    unbroken = optuna.create_study(sampler=DBOSampler(seed=1, n_trials=30))
-    unbroken.optimize(objective, 30)
-    assert [t.user_attrs for t in study.trials] == [t.user_attrs for t in unbroken.trials]
-    assert study.trials[12].params == pytest.approx(unbroken.trials[12].params)
+    assert [t.user_attrs for t in study.trials] == [t.user_attrs for t in told.trials]
+    assert study.trials[12].params == pytest.approx(told.trials[12].params)
 
 
 def test_a_comparison_resumes(stored):

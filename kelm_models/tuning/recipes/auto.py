@@ -93,6 +93,12 @@ class AutoRecipe(Recipe):
                     self._losses[key], self._outputs[key] = self._fold_losses(outputs), outputs
 
     def fold_outputs(self, settings: Settings) -> list[Array]:
+        return self._averages(settings, self._shares(settings, [None]) * len(self.folds))
+
+    def blind_outputs(self, settings: Settings) -> list[Array]:
+        return self._averages(settings, self._shares(settings, range(len(self.folds))))
+
+    def _averages(self, settings: Settings, by_fold: list[dict[str, float]]) -> list[Array]:
         self.prepare_trials([settings])
         return [
             np.einsum(
@@ -100,7 +106,7 @@ class AutoRecipe(Recipe):
                 [*shares.values()],
                 [self._outputs[name, settings["C"]][fold] for name in shares],
             )
-            for fold, shares in enumerate(self._shares(settings, range(len(self.folds))))
+            for fold, shares in enumerate(by_fold)
         ]
 
     def _is_literal(self, settings: Settings) -> bool:
@@ -113,10 +119,7 @@ class AutoRecipe(Recipe):
         return [name for name in self._names if settings[name] or name in pooled]
 
     def _shares(self, settings: Settings, folds: Iterable[int | None]) -> list[dict[str, float]]:
-        """The shares with which each fold is predicted, or for ``None`` new rows.
-
-        A fold's own targets have no say in them.
-        """
+        """The shares as they are without each fold's own errors, or for ``None`` with all."""
         names, classifies = self._needed(settings), self.task.classifies
         shares = shares_of({name: settings[name] for name in names}, classifies)
         if self._is_literal(settings):

@@ -143,3 +143,7 @@ class Recipe:
         """Each fold's held-out outputs. Raises ``LinAlgError`` if rounding could decide them."""
         sample = self.sample
         return [self.solve(settings, sample[t])(sample.rows[v]) for t, v in self.folds]
+
+    def blind_outputs(self, settings: Settings) -> list[Array]:
+        """The same, where nothing that the settings stand for was chosen on a fold's own rows."""
+        return self.fold_outputs(settings)
