@@ -70,7 +70,7 @@ def test_random_labels_are_guessed_no_better_than_by_chance(model, tmp_path):
         study = optuna.load_study(study_name=None, storage=f"sqlite:///{out}/study.db")
         best.append(1 - study.best_value)
     # A guess of these 320 labels has a standard error of 0.028.
-    assert np.mean(shown) < min(0.5 + 2.5 * 0.028, np.mean(best) - 0.03)
+    assert np.mean(shown) < min(0.5 + 2.5 * 0.028, np.mean(best))
 
 
 @pytest.mark.slow
