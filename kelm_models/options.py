@@ -258,20 +258,27 @@ class CompareOptions(SearchOptions):
         models: Any of the models of 'kelm tune'.
         samplers: Any of the samplers of 'kelm tune', each as NAME or NAME:VARIANT. Random search is
             added.
+        untuned: Models that also take part with their default settings, for an ablation.
+        population: The number of members of each swarm sampler. By default it suits the trials, or
+            is the paper's.
         reference: The sampler that the others are tested against; by default the first.
         seeds: How many runs of each model and sampler.
         trials: Trials in each run.
+        language: The language of the summaries, the report and its figures.
     """
 
     models: tuple[str, ...] = ("hkelm",)
     samplers: tuple[str, ...] = ("dbo", "ngo", "woa", "cwoa", "acode")
+    untuned: tuple[str, ...] = ()
+    population: int | None = None
     reference: str | None = None
     seeds: int = 10
     trials: int = 100
+    language: Literal["en", "zh"] = "en"
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._at_least(seeds=1)
+        self._at_least(seeds=1, population=4)
 
 
 def takes_options(

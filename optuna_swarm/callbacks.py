@@ -10,7 +10,8 @@ from optuna.trial import FrozenTrial, TrialState
 
 from optuna_swarm.adapter.conversions import generation_of, score_of
 from optuna_swarm.adapter.hypervolume import front_of, has_grown, loss_table
-from optuna_swarm.algorithms.base import Array, Score
+from optuna_swarm.algorithms.base import Score
+from optuna_swarm.algorithms.draws import Array
 
 _FINISHED = (TrialState.COMPLETE, TrialState.PRUNED, TrialState.FAIL)
 

@@ -54,9 +54,9 @@ class DBOSampler(SwarmSampler):
         population_size: int | None = None,
         seed: int | None = None,
         variant: Variant = "guided",
-        light_weight: float = 0.3,
-        deflection: float = 0.1,
-        theft_scale: float = 0.5,
+        light_weight: float = DungBeetles.light_weight,
+        deflection: float = DungBeetles.deflection,
+        theft_scale: float = DungBeetles.theft_scale,
     ) -> None:
         algorithm = DungBeetles(
             light_weight=light_weight, deflection=deflection, theft_scale=theft_scale
@@ -105,10 +105,10 @@ class NGOSampler(SwarmSampler):
         population_size: int | None = None,
         seed: int | None = None,
         variant: Variant = "guided",
-        chase_radius: float = 0.02,
-        latin_hypercube: bool = False,
-        perturbation: bool = False,
-        shrinking: bool = False,
+        chase_radius: float = Goshawks.chase_radius,
+        latin_hypercube: bool = Goshawks.latin_hypercube,
+        perturbation: bool = Goshawks.perturbation,
+        shrinking: bool = Goshawks.shrinking,
     ) -> None:
         algorithm = Goshawks(
             chase_radius=chase_radius,
@@ -156,7 +156,7 @@ class WOASampler(SwarmSampler):
         population_size: int | None = None,
         seed: int | None = None,
         variant: Variant = "guided",
-        spiral_shape: float = 1.0,
+        spiral_shape: float = Whales.spiral_shape,
     ) -> None:
         algorithm = Whales(spiral_shape=spiral_shape)
         super().__init__(
@@ -201,8 +201,8 @@ class CulturalWOASampler(SwarmSampler):
         population_size: int | None = None,
         seed: int | None = None,
         variant: Variant = "guided",
-        spiral_shape: float = 1.0,
-        acceptance_rate: float = 0.3,
+        spiral_shape: float = CulturalWhales.spiral_shape,
+        acceptance_rate: float = CulturalWhales.acceptance_rate,
     ) -> None:
         algorithm = CulturalWhales(spiral_shape=spiral_shape, acceptance_rate=acceptance_rate)
         super().__init__(
@@ -248,9 +248,9 @@ class ACODESampler(SwarmSampler):
         population_size: int | None = None,
         seed: int | None = None,
         variant: Variant = "guided",
-        mutation_factor: tuple[float, float] = (0.9, 0.4),
-        crossover_rate: tuple[float, float] = (0.3, 0.9),
-        restart_after: int | None = 20,
+        mutation_factor: tuple[float, float] = AdaptiveEvolution.mutation_factor,
+        crossover_rate: tuple[float, float] = AdaptiveEvolution.crossover_rate,
+        restart_after: int | None = AdaptiveEvolution.restart_after,
     ) -> None:
         algorithm = AdaptiveEvolution(
             mutation_factor=mutation_factor,
@@ -300,9 +300,9 @@ class PSOSampler(SwarmSampler):
         population_size: int | None = None,
         seed: int | None = None,
         variant: Literal["published", "unbiased"] = "unbiased",
-        inertia: float = 0.7298,
-        cognitive_weight: float = 1.49618,
-        social_weight: float = 1.49618,
+        inertia: float = Particles.inertia,
+        cognitive_weight: float = Particles.cognitive_weight,
+        social_weight: float = Particles.social_weight,
     ) -> None:
         algorithm = Particles(
             inertia=inertia, cognitive_weight=cognitive_weight, social_weight=social_weight
@@ -391,8 +391,8 @@ class GASampler(SwarmSampler):
         population_size: int | None = None,
         seed: int | None = None,
         variant: Literal["published", "unbiased"] = "unbiased",
-        crossover_rate: float = 0.4,
-        mutation_rate: float = 0.05,
+        crossover_rate: float = Genetic.crossover_rate,
+        mutation_rate: float = Genetic.mutation_rate,
     ) -> None:
         algorithm = Genetic(crossover_rate=crossover_rate, mutation_rate=mutation_rate)
         super().__init__(
@@ -437,8 +437,8 @@ class DESampler(SwarmSampler):
         population_size: int | None = None,
         seed: int | None = None,
         variant: Literal["published", "unbiased"] = "unbiased",
-        mutation_factor: float = 0.5,
-        crossover_rate: float = 0.9,
+        mutation_factor: float = DifferentialEvolution.mutation_factor,
+        crossover_rate: float = DifferentialEvolution.crossover_rate,
     ) -> None:
         algorithm = DifferentialEvolution(
             mutation_factor=mutation_factor, crossover_rate=crossover_rate
@@ -473,7 +473,12 @@ OPTUNA_SAMPLERS: dict[str, Callable[..., BaseSampler]] = {
 
 
 def make_sampler(
-    name: str, *, variant: str | None = None, n_trials: int | None = None, seed: int | None = None
+    name: str,
+    *,
+    variant: str | None = None,
+    n_trials: int | None = None,
+    population_size: int | None = None,
+    seed: int | None = None,
 ) -> BaseSampler:
     """Build a sampler from its name.
 
@@ -482,6 +487,7 @@ def make_sampler(
             one of Optuna's samplers. Case does not matter.
         variant: A swarm sampler's variant. By default, the sampler's own default.
         n_trials: A swarm sampler's budget. Optuna's samplers do not use it.
+        population_size: A swarm sampler's number of members. Optuna's samplers do not use it.
         seed: The seed of the random numbers.
 
     Returns:
@@ -499,7 +505,9 @@ def make_sampler(
     key = str(name).lower()
     if key in SAMPLERS:
         options = {"variant": variant} if variant else {}
-        return SAMPLERS[key](n_trials=n_trials, seed=seed, **options)
+        return SAMPLERS[key](
+            n_trials=n_trials, population_size=population_size, seed=seed, **options
+        )
     if key not in OPTUNA_SAMPLERS:
         known = ", ".join([*SAMPLERS, *OPTUNA_SAMPLERS])
         raise ValueError(f"Unknown sampler {name!r}. Choose from {known}.")

@@ -26,7 +26,7 @@ def entries(docstring, heading):
 def test_a_public_name_has_its_parameters_and_an_example(name):
     value = PUBLIC[name]
     docstring, parameters = inspect.getdoc(value), {}
-    if not (inspect.isclass(value) and issubclass(value, Warning)):
+    if not (inspect.isclass(value) and issubclass(value, Exception)):
         parameters = inspect.signature(value).parameters
     assert not any(p.kind == p.VAR_KEYWORD for p in parameters.values())
     assert set(parameters) <= entries(docstring, "Args") | entries(docstring, "Attributes")

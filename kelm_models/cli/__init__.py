@@ -16,8 +16,8 @@ def main() -> None:
         from cyclopts import CycloptsError
         from optuna.exceptions import StorageInternalError
 
-        from kelm_models.cli.display import printable
         from optuna_swarm.reporting.passwords import hide_passwords
+        from optuna_swarm.reporting.tables import printable
 
         expected = ValueError | OSError | MemoryError | CycloptsError | StorageInternalError
         if not isinstance(error, expected):

@@ -12,11 +12,12 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from kelm_models.io.table import first_few
+from kelm_models.messages import joined, translated
 from kelm_models.options import shell_line
 from kelm_models.report import summary
 from kelm_models.runs import files
 from optuna_swarm.reporting.passwords import hide_passwords
-from optuna_swarm.reporting.tables import shown
+from optuna_swarm.reporting.tables import printable, shown
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,11 +27,6 @@ if TYPE_CHECKING:
 _MOST_PARAMETERS = _MOST_CLASSES = 20
 # Markup and emoji codes are off, since column names and paths are printed.
 _console = Console(markup=False, emoji=False, highlight=False)
-
-
-def printable(text: str) -> str:
-    """Escape control characters, which in a column's name could move the cursor or set colours."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def _safe(text: str) -> str:
@@ -108,11 +104,14 @@ def show_predictions(results: pd.DataFrame, out: Path) -> None:
 
 
 def show_comparison(comparison: Comparison, out: Path) -> None:
-    table = comparison.summary[
-        ["model", "sampler", "variant", "mean", "std", "median", "best", "rank"]
-    ]
-    say("", comparison.caption)
-    _table(list(table), table.to_numpy())
+    def tell(*lines: str) -> None:
+        say(*(translated(line, comparison.language) for line in lines))
+
+    tell("", comparison.caption)
+    for names, rows in comparison.tables():
+        _table(names, rows)
+        say("")
     for test in comparison.contests:
-        say("", f"{test.title}: {' '.join(test.findings())}")
-    say("", *comparison.recommendations(), f"Report and tables: {out / files.REPORT}")
+        tell(joined([test.title, joined(test.findings(), " ")], ": "), "")
+    tell(*comparison.recommendations(), *comparison.cautions())
+    say(f"Report and tables: {out / files.REPORT}")

@@ -152,7 +152,7 @@ class Report:
     def _add_effects(self, effects: Effects) -> None:
         lines = self._shown_classes()
         self._heading(Message("What drives the target"))
-        method = Message(
+        method: str = Message(
             "Importance is how far the predictions move when a column takes another row's value. "
             "It shows what the model uses, which need not be a cause."
         )

@@ -10,12 +10,15 @@ from pathlib import Path
 from typing import Any
 
 from optuna import Study
+from optuna.distributions import CategoricalDistribution
 from optuna.storages import BaseStorage
+from optuna.trial import FrozenTrial, create_trial
 
 from kelm_models.features.split_data import SplitData
 from kelm_models.io.dataset import Dataset
 from kelm_models.io.reading import Source
 from kelm_models.linalg.threads import reproducible_threads
+from kelm_models.messages import Message, joined
 from kelm_models.metrics import METRICS, Scores, metric_named
 from kelm_models.options import CompareOptions, DataOptions, PathLike, takes_options
 from kelm_models.report.evaluation import outcomes_of, with_predictions
@@ -31,7 +34,8 @@ from kelm_models.runs.settings import (
 )
 from kelm_models.tuning.objective import Objective
 from kelm_models.tuning.tuner import Tuner
-from optuna_swarm import SAMPLERS, Comparison, ComparisonRun, run_comparison
+from optuna_swarm import Comparison, ComparisonRun, StaleError, run_comparison, setdefault_attr
+from optuna_swarm.reporting.folders import changed_settings
 
 
 @takes_options(DataOptions, CompareOptions)
@@ -47,7 +51,8 @@ def compare_table(
 ) -> Comparison:
     """Compare samplers and models on a table, as ``kelm compare`` does. The same call resumes.
 
-    With one model, all runs share one split and its folds. With several, each seed draws its own.
+    With one model, all runs share one split and its folds. With several, or with untuned
+    ones, each seed draws its own.
 
     Args:
         data: A file's path or a DataFrame.
@@ -72,32 +77,42 @@ def compare_table(
     """
     out, reading, given = Path(out), DataOptions.taken_from(options), CompareOptions(**options)
     check_not_overwritten([data, reading.test_data], (out / name for name in Comparison.FILES))
-    models = tuple(dict.fromkeys(model.lower() for model in given.models))
+    models, untuned = (
+        tuple(dict.fromkeys(map(str.lower, names))) for names in (given.models, given.untuned)
+    )
     dataset = read_dataset(data, target, reading, given.metric)
     metric = metric_named(given.metric, dataset.classifies)
-    job = _TuningJob(dataset, replace(given, metric=metric.name), models)
-    for model in models:  # bad settings are refused here, before the folder is written to
+    job = _TuningJob(dataset, replace(given, metric=metric.name), (*models, *untuned))
+    for model in job.models:  # bad settings are refused here, before the folder is written to
         split, _ = _prepared(job, model, given.seed)
     if log:
         for line in reading_summary(split):
             log(line)
-    sharing = "All runs share one split and its folds."
+    sharing = Message("All runs share one split and its folds.")
+    score_name = Message("search {metric}", metric=metric.label)
     if job.redraws:
-        is_fixed = split.split == "time" or dataset.test_table
-        sharing = (
-            "All runs share one split, so the findings hold for these rows only."
-            if is_fixed
-            else "Each seed draws its own split and folds."
-        )
-    settings = settings_of(split, job.options)
+        sharing = Message("Each seed draws its own split and folds.")
+        score_name = Message("validation {metric}", metric=metric.label)
+        if split.split == "time" or dataset.test_table:
+            sharing = Message("All runs share one split, so the findings hold for these rows only.")
+    settings = settings_of(split, job.options) | {
+        "trials": given.trials,
+        "several models": job.redraws,
+    }
+    # As in a run's settings, these are stored only when they are set.
+    optional = {"population": given.population, "target range": given.target_range}
     try:
         return run_comparison(
             job,
-            [_with_variant(name, given.variant) for name in given.samplers],
+            given.samplers,
             models=models,
+            untuned=untuned,
+            variant=given.variant,
+            population_size=given.population,
+            check=job.check,
             seeds=range(given.seed, given.seed + given.seeds),
             n_trials=given.trials,
-            settings=settings | {"trials": given.trials, "several models": job.redraws},
+            settings=settings | {name: value for name, value in optional.items() if value},
             reference=given.reference,
             out=out,
             storage=storage,
@@ -106,26 +121,25 @@ def compare_table(
             progress=progress and (lambda done, total: progress(done, total, "runs")),
             to_score=metric.flipped,
             higher_is_better=metric.higher_is_better,
-            score_name=f"{'validation' if job.redraws else 'search'} {metric.label}",
+            score_name=score_name,
             validates=job.redraws,
             test_metric=metric.name,
             # Without test rows, the folds overlap in the same way.
             overlap=len(split.test) / len(split.train) or 1 / (reading.folds - 1),
             notes=(
-                f"{dataset.table.source}, predicting {dataset.target.name}.",
-                f"{split_in_words(split)} {sharing}",
+                Message(
+                    "{source}, predicting {target}.",
+                    source=dataset.table.source,
+                    target=dataset.target.name,
+                ),
+                joined([split_in_words(split), sharing], " "),
                 *notes(split),
             ),
             command=command_line("compare", data, dataset.target.name, out, reading, given),
+            language=given.language,
         )
     finally:
         _prepared.cache_clear()
-
-
-def _with_variant(name: str, variant: str | None) -> str:
-    key = name.lower()
-    applies = key in SAMPLERS and variant in SAMPLERS[key]().variants
-    return f"{name}:{variant}" if applies else name
 
 
 @dataclass(frozen=True)
@@ -139,32 +153,49 @@ class _TuningJob:
     options: CompareOptions
     models: tuple[str, ...]
     token: uuid.UUID = field(default_factory=uuid.uuid4)
+    # The settings and `check` vouch for a stored run, so the job itself need not be digested.
+    fingerprint = "kelm compare"
 
     @property
     def redraws(self) -> bool:
         """Whether each seed draws its own split and folds."""
         return len(self.models) > 1
 
-    def __call__(self, run: ComparisonRun, study: Study, storage: BaseStorage) -> Scores:
-        data, objective = _prepared(
-            self, run.model, run.seed if self.redraws else self.options.seed
-        )
-        tuner = Tuner(
-            objective,
-            sampler=run.entrant.name,
-            variant=run.entrant.variant,
-            n_trials=self.options.trials,
-            seed=run.seed,
-            n_jobs=1,
-        )
-        if objective.recipe.version > 1 and study.user_attrs.get("objective") not in (
-            None,
-            objective.fingerprint,
-        ):
-            raise ValueError(
+    def check(self, run: ComparisonRun, study: Study) -> None:
+        """Refuse a stored run whose rows, folds, metric or search space were other ones."""
+        _, objective = self._prepared(run)
+        stored = setdefault_attr(study, "objective", lambda: objective.fingerprint)
+        changed = changed_settings(stored, objective.fingerprint)
+        if "search space" in changed and objective.recipe.version > 1:
+            raise StaleError(
                 f"{run.model} now has a better search than in the stored runs, which are left as "
                 "they are. A new comparison needs a new folder as --out."
             )
+        if changed:
+            raise StaleError(
+                f"The stored runs of {run.model} were made with other {' and '.join(changed)}, as "
+                "when a column of groups or times has changed. They are left as they are, and a "
+                "new comparison needs a new folder as --out."
+            )
+
+    def _prepared(self, run: ComparisonRun) -> tuple[SplitData, Objective]:
+        return _prepared(self, run.model, run.seed if self.redraws else self.options.seed)
+
+    def __call__(self, run: ComparisonRun, study: Study, storage: BaseStorage) -> Scores:
+        data, objective = self._prepared(run)
+        is_tuned = run.entrant.name != "untuned"
+        if not is_tuned and not study.get_trials(deepcopy=False):
+            objective.claim(study)
+            study.add_trial(_untuned_trial(objective))
+        tuner = Tuner(
+            objective,
+            sampler=run.entrant.name if is_tuned else "random",
+            variant=run.entrant.variant if is_tuned else None,
+            n_trials=self.options.trials if is_tuned else 1,
+            seed=run.seed,
+            n_jobs=1,
+            population_size=self.options.population,
+        )
         calibrates = objective.metric.needs_probabilities
         model = table_model(
             data, tuner.tune(study, storage, calibrates=calibrates), self.options, data.train
@@ -179,6 +210,16 @@ class _TuningJob:
         data, results = with_predictions(data, results)
         scores = outcomes_of(data.y[data.test], results).scores()
         return found | {n: v for n, v in scores.items() if calibrates or not METRICS[n].is_soft}
+
+
+def _untuned_trial(objective: Objective) -> FrozenTrial:
+    """Evaluate the model's defaults, which need not lie within the ranges that are searched."""
+    defaults = objective.recipe.untuned() | dict(objective.recipe.space().fixed)
+    params = {name: defaults[name] for name in objective.distributions}
+    with reproducible_threads():
+        value = objective.evaluate(params)
+    only = {name: CategoricalDistribution([default]) for name, default in params.items()}
+    return create_trial(params=params, distributions={**only}, value=value)
 
 
 @lru_cache(maxsize=1)

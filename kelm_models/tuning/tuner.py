@@ -33,6 +33,7 @@ from kelm_models.tuning.validation import validation_scores
 from optuna_swarm import (
     SAMPLERS,
     EarlyStopping,
+    SmallBudgetWarning,
     SwarmSampler,
     make_sampler,
     sampler_identity,
@@ -70,7 +71,7 @@ def final_step(estimator: BaseEstimator) -> BaseEstimator:
 class Tuner:
     """Runs trials in batches on all cores, with results that do not depend on how many there are.
 
-    The arguments are those of :class:`TunedRegressor`.
+    The arguments are those of :class:`TunedRegressor`, and a named sampler's ``population_size``.
 
     Attributes:
         sampler_name: Tells this sampler from others in a study's name.
@@ -87,6 +88,7 @@ class Tuner:
         n_trials: int | None,
         seed: int,
         n_jobs: int | None,
+        population_size: int | None = None,
         patience: int | None = None,
         timeout: float | None = None,
     ) -> None:
@@ -96,10 +98,15 @@ class Tuner:
             check_scalar(timeout, "timeout", Real, min_val=0, include_boundaries="neither")
         self.objective, self.n_trials = objective, n_trials or objective.n_trials
         self._seed, self._timeout = seed, timeout or math.inf
+        self._population_size = population_size
         self._is_named = not isinstance(sampler, BaseSampler)
         if not isinstance(sampler, BaseSampler):
             self._sampler = make_sampler(
-                sampler, variant=variant, n_trials=self.n_trials, seed=seed
+                sampler,
+                variant=variant,
+                n_trials=self.n_trials,
+                population_size=population_size,
+                seed=seed,
             )
             self.sampler_name = sampler.lower()
         elif variant:
@@ -166,13 +173,14 @@ class Tuner:
                 n_trials=n_trials,
                 seed=self._seed,
                 n_jobs=1,
+                population_size=self._population_size,
             )
             nested = create_study(storage=(storage := InMemoryStorage()))
             tuner._search(nested, storage, None)
             return nested.best_params
 
         with reproducible_threads(self.n_threads), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "A budget of")  # these budgets are not the user's
+            warnings.simplefilter("ignore", SmallBudgetWarning)  # these budgets are not the user's
             return validation_scores(self.objective, study, search)
 
     def _search(

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from optuna.distributions import (
     BaseDistribution,
     CategoricalDistribution,
@@ -25,6 +26,8 @@ GENERATION_KEY = "generation"
 OWN_GENERATION_KEY = "optuna_swarm:generation"
 # This system attribute maps a stepped parameter's name to [value, coordinate before rounding].
 UNROUNDED_KEY = "optuna_swarm:unrounded"
+# This system attribute holds the numbers that a rule carries from its move to its selection.
+CARRIED_KEY = "optuna_swarm:carried"
 
 
 def make_axis(distribution: BaseDistribution) -> Axis:
@@ -78,9 +81,14 @@ def evaluation_of(trial: FrozenTrial, directions: Sequence[StudyDirection]) -> E
         if trial.params.get(name) == value
     }
     ranges = {
-        name: NumberAxis(d.low, d.high, d.step, d.log)
-        for name, d in trial.distributions.items()
-        if isinstance(d, FloatDistribution | IntDistribution) and d.step
+        name: axis
+        for name, distribution in trial.distributions.items()
+        if getattr(distribution, "step", None)
+        and isinstance(axis := make_axis(distribution), NumberAxis)
+    }
+    carried = {
+        name: np.array(value) if isinstance(value, list) else value
+        for name, value in trial.system_attrs.get(CARRIED_KEY, {}).items()
     }
     return Evaluation(
         trial.number,
@@ -91,6 +99,7 @@ def evaluation_of(trial: FrozenTrial, directions: Sequence[StudyDirection]) -> E
         has_point=bool(trial.params),
         losses=losses_of(trial, directions) if len(directions) > 1 else (),
         ranges=ranges,
+        carried=carried,
     )
 
 

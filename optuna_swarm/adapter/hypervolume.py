@@ -15,7 +15,7 @@ from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
 from optuna_swarm.adapter.conversions import losses_of, score_of
-from optuna_swarm.algorithms.base import Array
+from optuna_swarm.algorithms.draws import Array
 from optuna_swarm.engine.evaluation import is_feasible
 
 # A derived reference point lies this share of the front's extent beyond it, so that its ends count.

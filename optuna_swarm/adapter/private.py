@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from optuna import Study
-from optuna.samplers import BaseSampler, PartialFixedSampler
+from optuna.samplers import BaseSampler, PartialFixedSampler, QMCSampler
 from optuna.samplers._lazy_random_state import LazyRandomState
 from optuna.storages import BaseStorage
 from optuna.trial import FrozenTrial, TrialState, create_trial
@@ -63,6 +63,12 @@ def set_trial_user_attr(study: Study, trial: FrozenTrial, key: str, value: Any) 
     study._storage.set_trial_user_attr(trial._trial_id, key, value)
     # The objective reads ``trial.user_attrs`` from this snapshot, not from the storage.
     trial.user_attrs[key] = value
+
+
+def seed_sequence(sampler: BaseSampler, seed: int) -> None:
+    """Give a ``QMCSampler`` that has not been used the scrambling of a seed."""
+    if isinstance(sampler, QMCSampler):
+        sampler._seed = seed
 
 
 def seed_sampler(sampler: BaseSampler, seed: int | Sequence[int]) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import secrets
-import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,9 +14,9 @@ from optuna.trial import FrozenTrial, TrialState
 from optuna_swarm.adapter import private
 from optuna_swarm.adapter.conversions import evaluation_of, make_axis, values_of
 from optuna_swarm.adapter.tags import tag_of
-from optuna_swarm.algorithms.base import Algorithm
+from optuna_swarm.algorithms.base import Algorithm, overrides
 from optuna_swarm.engine.optimizer import Optimizer
-from optuna_swarm.engine.proposals import Proposal, random_value
+from optuna_swarm.engine.proposals import Proposal, random_shares
 from optuna_swarm.engine.schedule import Schedule
 from optuna_swarm.engine.space import Axis, NumberAxis, Space, Values
 
@@ -57,15 +56,7 @@ class StudyReplay:
     def __init__(self, settings: Settings, study: Study, number: int) -> None:
         self._settings = settings
         self._restart(study, number)
-        schedule, algorithm = self._optimizer.schedule, settings.algorithm
-        size = schedule.hypercube_size(algorithm)
-        if 1 < (schedule.n_trials or 0) < (needed := size + algorithm.slots(size)):
-            warnings.warn(
-                f"A budget of {schedule.n_trials} trials is little more than random search: the "
-                f"first {size} are random, and two generations take {needed}. Raise n_trials, or "
-                "lower population_size.",
-                stacklevel=1,
-            )
+        self._optimizer.schedule.warn_of_small_budget(settings.algorithm)
 
     def _restart(self, study: Study, number: int) -> None:
         self._first, self._latest = _SeenSpace(latest=False), _SeenSpace(latest=True)
@@ -115,13 +106,16 @@ class StudyReplay:
         self._proposed = {n: p for n, p in self._proposed.items() if not self._has_finished(n)}
         return proposal
 
-    def single_value(self, number: int, name: str, axis: Axis) -> float:
+    def single_value(self, trial: FrozenTrial, name: str, axis: Axis) -> float:
         """Return the proposed value scaled to a new range, or a random one for a new parameter."""
+        number, algorithm = trial.number, self._settings.algorithm
         if number in self._proposed:
             values, space = self._proposed[number]
             if isinstance(known := space.axes.get(name), NumberAxis):
                 return axis.at(known.fraction(values[name]))
-        return random_value(axis, name, number, self._settings.algorithm, self._optimizer.schedule)
+        # A first population of the user's own has a column for each parameter asked for so far.
+        names = [*trial.params, name] if overrides(algorithm, "first_population") else [name]
+        return axis.at(random_shares(names, number, algorithm, self._optimizer.schedule)[-1])
 
     @property
     def _n_read(self) -> int:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import copy
 import threading
 from dataclasses import replace
-from numbers import Integral
 from typing import Any, ClassVar, Self
 from weakref import WeakKeyDictionary
 
+import numpy as np
 from optuna import Study
 from optuna.distributions import BaseDistribution
 from optuna.samplers import BaseSampler
@@ -17,6 +17,7 @@ from optuna.trial import FrozenTrial
 
 from optuna_swarm.adapter import private, tags
 from optuna_swarm.adapter.conversions import (
+    CARRIED_KEY,
     GENERATION_KEY,
     OWN_GENERATION_KEY,
     UNROUNDED_KEY,
@@ -24,8 +25,8 @@ from optuna_swarm.adapter.conversions import (
     to_param,
 )
 from optuna_swarm.adapter.replay import Settings, StudyReplay
-from optuna_swarm.algorithms.base import Algorithm, Variant, with_variant
-from optuna_swarm.engine.schedule import SMALLEST_POPULATION
+from optuna_swarm.algorithms.base import VARIANTS, Algorithm, Variant, with_variant
+from optuna_swarm.engine.schedule import SMALLEST_POPULATION, whole_number
 
 
 class SwarmSampler(BaseSampler):
@@ -64,7 +65,7 @@ class SwarmSampler(BaseSampler):
 
     _tag: ClassVar[str] = "SwarmSampler"
     #: The variants that this class accepts.
-    variants: ClassVar[tuple[str, ...]] = ("published", "unbiased", "guided")
+    variants: ClassVar[tuple[str, ...]] = VARIANTS
 
     def __init__(
         self,
@@ -80,9 +81,9 @@ class SwarmSampler(BaseSampler):
         self._settings = Settings(
             with_variant(algorithm, variant),
             variant,
-            _whole_number("n_trials", n_trials, 1),
-            _whole_number("population_size", population_size, SMALLEST_POPULATION),
-            _whole_number("seed", seed, 0),
+            whole_number("n_trials", n_trials, 1),
+            whole_number("population_size", population_size, SMALLEST_POPULATION),
+            whole_number("seed", seed, 0),
         )
         self._drop_caches()
 
@@ -106,6 +107,11 @@ class SwarmSampler(BaseSampler):
     def variant(self) -> str:
         """``"published"``, ``"unbiased"`` or ``"guided"``."""
         return self._settings.variant
+
+    @property
+    def settings(self) -> Settings:
+        """The ``algorithm``, ``variant``, ``n_trials``, ``population_size`` and ``seed``."""
+        return self._settings
 
     def for_run(self, n_trials: int, seed: int) -> Self:
         """Copy the sampler for one run of a comparison.
@@ -173,6 +179,9 @@ class SwarmSampler(BaseSampler):
         if proposal.unrounded:
             pairs = {name: [proposal.values[name], x] for name, x in proposal.unrounded.items()}
             private.set_trial_system_attr(study, trial, UNROUNDED_KEY, pairs)
+        if proposal.carried:
+            carried = {name: np.asarray(value).tolist() for name, value in proposal.carried.items()}
+            private.set_trial_system_attr(study, trial, CARRIED_KEY, carried)
         return {
             name: to_param(distribution, proposal.values[name])
             if known.get(name) == distribution
@@ -200,7 +209,7 @@ class SwarmSampler(BaseSampler):
         """
         axis = make_axis(param_distribution)
         with self._lock:
-            value = self._replay(study, trial).single_value(trial.number, param_name, axis)
+            value = self._replay(study, trial).single_value(trial, param_name, axis)
         return to_param(param_distribution, value)
 
     def _replay(self, study: Study, trial: FrozenTrial) -> StudyReplay:
@@ -240,12 +249,4 @@ def sampler_identity(sampler: BaseSampler) -> str:
         "population_size": str(settings.population_size),
         "seed": str(settings.seed),
     }
-    return tags.identity(sampler, arguments)
-
-
-def _whole_number(name: str, value: int | None, smallest: int) -> int | None:
-    if value is None:
-        return None
-    if not isinstance(value, Integral) or value < smallest:
-        raise ValueError(f"{name} must be a whole number of at least {smallest}, got {value!r}.")
-    return int(value)
+    return tags.without_addresses(tags.identity(sampler, arguments))

@@ -7,6 +7,7 @@ and its ``repr`` changed, without losing any stored study.
 from __future__ import annotations
 
 import dataclasses
+import re
 from collections.abc import Mapping
 
 from optuna_swarm.algorithms.base import Algorithm
@@ -20,6 +21,11 @@ def tag_of(instance: object) -> str:
     if any(vars(base).get("_tag") == kind.__name__ for base in kind.__mro__):
         return f"{kind.__module__}.{kind.__name__}"  # The subclass has taken its parent's name.
     return kind.__name__
+
+
+def without_addresses(text: str) -> str:
+    """Drop the memory addresses that a default ``repr`` shows, which differ in every process."""
+    return re.sub(r" at 0x[0-9A-Fa-f]+", "", text)
 
 
 def identity(instance: object, arguments: Mapping[str, str]) -> str:

@@ -8,19 +8,38 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from optuna_swarm.algorithms.base import Algorithm, Array, Draws, Group, Score
+from optuna_swarm.algorithms.base import Algorithm, Group, Move, Score
+from optuna_swarm.algorithms.draws import Array, Draws, Slot
 
 
 @dataclass(kw_only=True)
 class AdaptiveEvolution(Algorithm):
-    """A member that has failed to improve too often is replaced by a random point in its slot."""
+    """The rules of ACODE. A member that has failed to improve too often is drawn anew.
+
+    A subclass can replace :meth:`mutate`, :meth:`cross` and :meth:`restart`.
+
+    Args:
+        mutation_factor: The scale F at the start and at the end of a cycle.
+        crossover_rate: The crossover rate CR at the start and at the end of a cycle.
+        restart_after: The trials without gain after which a member is redrawn, or ``None`` for
+            never.
+
+    Example:
+        >>> from optuna_swarm import minimize
+        >>> class Nearby(AdaptiveEvolution):
+        ...     def restart(self, slot, draws):
+        ...         return (self.leader + draws.point()) / 2
+        >>> round(minimize(lambda x: (x[0] - 2) ** 2, [(-5, 5)], method=Nearby(), seed=0).x[0])
+        2
+    """
 
     _tag = "AdaptiveEvolution"
     published_size = 20
+    moves_in_turn = False
 
-    mutation_factor: tuple[float, float]
-    crossover_rate: tuple[float, float]
-    restart_after: int | None
+    mutation_factor: tuple[float, float] = (0.9, 0.4)
+    crossover_rate: tuple[float, float] = (0.3, 0.9)
+    restart_after: int | None = 20
 
     def __post_init__(self) -> None:
         for name in ("mutation_factor", "crossover_rate"):
@@ -31,24 +50,53 @@ class AdaptiveEvolution(Algorithm):
 
     def start(self, members: Group, iterations: int) -> None:
         super().start(members, iterations)
-        self.failures = np.zeros(len(members), dtype=int)
+        self.failures = [0] * len(members)
 
     def advance(self) -> None:
         super().advance()
-        self.restarting = self.failures >= (self.restart_after or np.inf)  # (7)
+        limit = self.restart_after or np.inf
+        self.restarting = [count >= limit for count in self.failures]  # (7)
         self.restarting[self.members.best()] = False
 
-    def propose(self, slot: int, draws: Draws) -> Array:
-        if self.restarting[slot]:
-            return draws.point()
-        s, points = self.progress, self.previous.points
-        F, CR = (
-            first + (last - first) * s  # (1, 2)
-            for first, last in (self.mutation_factor, self.crossover_rate)
-        )
+    def move_for(self, slot: int) -> Move:
+        return self.restart if self.restarting[slot] else self.move
+
+    def move(self, slot: Slot, draws: Draws) -> Array:
+        return self.cross(slot, self.mutate(slot, draws), draws)
+
+    def mutate(self, slot: Slot, draws: Draws) -> Array:
+        """Return mutants by rand/1 or, with a chance equal to the progress, by best/1.
+
+        Args:
+            slot: As for :meth:`Algorithm.move`.
+            draws: The random numbers.
+        """
+        points, (first, last) = self.previous.points, self.mutation_factor
         x1, x2, x3 = points[draws.others(slot, len(points), 3)]
-        base = np.where(draws.scalar() < s, self.leader, x1)  # (5)
-        return np.where(draws.mask(CR), base + F * (x2 - x3), points[slot])  # (3, 4)
+        base = np.where(draws.scalar() < self.progress, self.leader, x1)  # (5)
+        F = first + (last - first) * self.progress  # (1)
+        return base + F * (x2 - x3)  # (3, 4)
+
+    def cross(self, slot: Slot, mutants: Array, draws: Draws) -> Array:
+        """Mix the mutants with their members, by binomial crossover.
+
+        Args:
+            slot: As for :meth:`Algorithm.move`.
+            mutants: What :meth:`mutate` has returned.
+            draws: The random numbers.
+        """
+        first, last = self.crossover_rate
+        CR = first + (last - first) * self.progress  # (2)
+        return np.where(draws.mask(CR), mutants, self.previous.points[slot])
+
+    def restart(self, slot: Slot, draws: Draws) -> Array:
+        """Draw the point that replaces a member that is stuck.
+
+        Args:
+            slot: As for :meth:`Algorithm.move`.
+            draws: The random numbers.
+        """
+        return draws.point()
 
     def select(self, slot: int, point: Array, score: Score) -> None:
         standing = self.members.scores[slot]

@@ -1,41 +1,29 @@
-"""The base class of the optimisers, and the bounds, populations and random draws that it uses."""
+"""The base class of the optimisers, and the population that they move."""
 
 from __future__ import annotations
 
 import copy
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Literal, TypeAlias
+from types import MappingProxyType
+from typing import Any, ClassVar, Literal, TypeAlias, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[np.float64]
+from optuna_swarm.algorithms.draws import Array, Box, Draws, Slot
+
+Move: TypeAlias = Callable[[Slot, Draws], Array]
 # Lower is better. Scores are only ever compared, so failures, constraints and infinite values
 # need no special case in an update rule.
 Score: TypeAlias = tuple[float, ...]
 UNEVALUATED: Score = (math.inf,)
 Variant: TypeAlias = Literal["published", "unbiased", "guided"]
+VARIANTS: tuple[str, ...] = get_args(Variant)
 
 # This takes the place of `Algorithm.size_factor` in the guided variant.
 _GUIDED_SIZE_FACTOR = 1.1
-
-
-@dataclass(frozen=True)
-class Box:
-    """The bounds of the search, each of shape (dimensions,)."""
-
-    low: Array
-    high: Array
-
-    @property
-    def width(self) -> Array:
-        return self.high - self.low
-
-    def clip(self, points: Array) -> Array:
-        return np.minimum(np.maximum(points, self.low), self.high)
 
 
 @dataclass
@@ -70,6 +58,12 @@ class Group:
         """Return the index of the worst member."""
         return self.scores.index(max(self.scores))
 
+    def beats(self, rivals: NDArray[np.intp], members: Slot) -> NDArray[np.bool_]:
+        """Return a column that says where a rival is strictly better than its member."""
+        own = members.tolist() if isinstance(members, np.ndarray) else [members] * len(rivals)
+        pairs, scores = zip(rivals.tolist(), own, strict=True), self.scores
+        return np.array([scores[rival] < scores[member] for rival, member in pairs])[:, None]
+
     def holds(self, point: Array) -> bool:
         """Return whether some member is at exactly this point."""
         return bool((self.points == point).all(axis=1).any())
@@ -80,104 +74,20 @@ class Group:
 
     def put_if_better(self, member: int, point: Array, score: Score) -> None:
         if score < self.scores[member]:
-            self.put(member, point, score)
+            self.points[member], self.scores[member] = point, score
 
 
-@dataclass(frozen=True)
-class Draws:
-    """The random numbers of one trial, for :meth:`Algorithm.propose`.
-
-    A rule proposes several candidates at once, so each draw has one row for each candidate.
-
-    Attributes:
-        box: The bounds of the search. It has the arrays ``low``, ``high`` and ``width``, and the
-            method ``clip(points)``.
-        count: The number of candidates.
-        rng: The trial's NumPy generator, for any draw that has no short-cut here.
-        shared: ``shared(key)`` returns a generator that gives the same numbers to every trial of
-            the generation that passes this whole number.
-
-    Example:
-        >>> box = Box(low=np.zeros(3), high=np.ones(3))
-        >>> draws = Draws(box, count=8, rng=np.random.default_rng(0), shared=np.random.default_rng)
-        >>> draws.scalar().shape, draws.vector().shape
-        ((8, 1), (8, 3))
-        >>> draws.mask(0.0).sum(axis=1).tolist()
-        [1, 1, 1, 1, 1, 1, 1, 1]
-    """
-
-    box: Box
-    count: int
-    rng: np.random.Generator
-    shared: Callable[[int], np.random.Generator]
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        """The shape of the candidates: (count, dimensions)."""
-        return self.count, len(self.box.low)
-
-    def scalar(self) -> Array:
-        """Draw one uniform number for each candidate.
-
-        Returns:
-            Numbers in [0, 1), of shape (count, 1).
-        """
-        return self.rng.random((self.count, 1))
-
-    def vector(self) -> Array:
-        """Draw one uniform number for each coordinate of each candidate.
-
-        Returns:
-            Numbers in [0, 1), of shape (count, dimensions).
-        """
-        return self.rng.random(self.shape)
-
-    def point(self) -> Array:
-        """Draw a uniform point of the box for each candidate.
-
-        Returns:
-            Points of shape (count, dimensions).
-        """
-        return self.box.low + self.box.width * self.vector()
-
-    def mask(self, probability: float | Array) -> NDArray[np.bool_]:
-        """Choose coordinates at random, and at least one in each row, as binomial crossover does.
-
-        Args:
-            probability: The chance of each coordinate: a number, or an array of shape (count, 1).
-
-        Returns:
-            Booleans of shape (count, dimensions).
-        """
-        chosen = self.vector() < probability
-        chosen[np.arange(self.count), self.rng.integers(self.shape[1], size=self.count)] = True
-        return chosen
-
-    def others(self, member: int, size: int, how_many: int) -> NDArray[np.intp]:
-        """Draw different members of the population for each candidate.
-
-        Args:
-            member: The index of the member to leave out.
-            size: The number of members in the population.
-            how_many: The number of members to draw, which must be below ``size``.
-
-        Returns:
-            Indices of shape (how_many, count).
-        """
-        picks = np.argsort(self.rng.random((self.count, size - 1)), axis=1)[:, :how_many].T
-        return picks + (picks >= member)
-
-
-class Algorithm(ABC):
+class Algorithm:
     """The base class of an optimiser: its constants, its state and its update rules.
 
-    Subclass it, write :meth:`propose`, and pass an instance to :class:`SwarmSampler`.
+    Subclass it, write :meth:`move` or :meth:`propose`, and pass an instance to
+    :class:`SwarmSampler`, :func:`minimize` or :func:`compare`.
 
     The engine evaluates a first population and passes it to :meth:`start`. Each generation then
-    has one :meth:`advance`, and one :meth:`propose` and :meth:`select` for each slot. A slot is a
+    has one :meth:`advance`, and one move and one :meth:`select` for each slot. A slot is a
     trial's place in its generation, and by default the index of the member that it moves. Only
-    :meth:`propose` draws random numbers, and it changes nothing, so the state can be rebuilt from
-    the evaluated points alone. With several workers, a slot's :meth:`select` may be missing.
+    moves draw random numbers, and they change nothing, so the state can be rebuilt from the
+    evaluated points alone. With several workers, a slot's :meth:`select` may be missing.
 
     With several objectives, the engine spreads ``members`` over the Pareto front before each
     :meth:`advance`, so a rule needs no change.
@@ -185,10 +95,13 @@ class Algorithm(ABC):
     Attributes:
         members: The population as it stands. It has ``points`` of shape (members, dimensions), a
             list of ``scores``, and the methods ``best()``, ``worst()`` and ``ranking()``, which
-            give indices. ``put(member, point, score)`` and ``put_if_better`` replace a member.
+            give indices. ``beats(rivals, members)`` compares two arrays of indices, and
+            ``put(member, point, score)`` and ``put_if_better`` replace a member.
         previous: The population at the start of this generation.
         iteration: The generation t within this cycle, counted from 1.
         iterations: The number of generations T in this cycle.
+        carried: During :meth:`select`, what the move gave to :meth:`Draws.carry`. It is empty for
+            a point that no move proposed, such as an enqueued one.
         published: Whether to follow the paper, including any pull towards the origin. The
             sampler sets it from its variant.
         guided: Whether a surrogate picks among many candidates. The sampler sets it too.
@@ -201,7 +114,7 @@ class Algorithm(ABC):
         >>> import optuna
         >>> from optuna_swarm import SwarmSampler
         >>> class AroundTheLeader(Algorithm):
-        ...     def propose(self, slot, draws):
+        ...     def move(self, slot, draws):
         ...         reach = (1 - self.progress) * draws.box.width / 4
         ...         return self.leader + reach * (2 * draws.vector() - 1)
         >>> sampler = SwarmSampler(AroundTheLeader(), n_trials=60, seed=0, variant="unbiased")
@@ -216,6 +129,7 @@ class Algorithm(ABC):
     published: bool = False
     guided: bool = False
     latin_hypercube: bool = False
+    carried: Mapping[str, Any] = MappingProxyType({})
 
     def default_size(self, dimensions: int, budget: int) -> int:
         """Choose the population size, where neither the user nor the paper does.
@@ -252,6 +166,28 @@ class Algorithm(ABC):
         """
         return self.members.points[slot]
 
+    def split_generation(self) -> Sequence[range]:
+        """Split a generation into the stages that :func:`minimize` proposes at once.
+
+        Returns:
+            Ranges that hold every slot once. A stage is proposed when those before it have been
+            selected. By default there is one.
+        """
+        return [range(self.slots(len(self.members)))]
+
+    @property
+    def moves_in_turn(self) -> bool:
+        """Whether a move may read what an earlier slot of its stage has changed.
+
+        If so, :func:`minimize` runs the published variant one slot at a time.
+        """
+        return True
+
+    @property
+    def plans_first_population(self) -> bool:
+        """Whether the first members depend on each other, so that their number is fixed early."""
+        return self.latin_hypercube or overrides(self, "first_population")
+
     @property
     def progress(self) -> float:
         """The share of the cycle that has passed, s = (t - 1) / T."""
@@ -268,6 +204,21 @@ class Algorithm(ABC):
     @leader.setter
     def leader(self, point: Array) -> None:
         self._record.points[0] = point
+
+    def first_population(self, draws: Draws) -> Array:
+        """Place the members of a cycle's first generation. By default they are uniform.
+
+        Args:
+            draws: Random numbers, with a row for each member. Their box is the unit cube, with
+                a column for each parameter.
+
+        Returns:
+            Shares of each parameter's range, from 0 to 1, of shape ``draws.shape``.
+        """
+        if not self.latin_hypercube:
+            return draws.vector()
+        strata = draws.rng.permuted(np.indices(draws.shape)[0], axis=0)
+        return (strata + draws.vector()) / draws.count
 
     def start(self, members: Group, iterations: int) -> None:
         """Begin a cycle. Override it to set up state of your own, and call ``super()``.
@@ -288,9 +239,44 @@ class Algorithm(ABC):
         best = self.members.best()
         self._record.put_if_better(0, self.members.points[best], self.members.scores[best])
 
-    @abstractmethod
+    def move(self, slot: Slot, draws: Draws) -> Array:
+        """Apply the update rule, to one slot or to many at once. It must change no state.
+
+        Args:
+            slot: One slot, for which all rows are candidates, or an array with a slot for each
+                row. ``self.previous.points[slot]`` broadcasts against the draws either way.
+            draws: The only source of random numbers that the rule may use.
+
+        Returns:
+            Points of shape ``draws.shape``. The engine clips them to the box.
+        """
+        raise NotImplementedError(f"{type(self).__name__} needs a method move or propose.")
+
+    def move_for(self, slot: int) -> Move:
+        """Choose a slot's rule. Override it if the members have different roles.
+
+        Args:
+            slot: The trial's place in the generation.
+
+        Returns:
+            A method that is called as :meth:`move` is, and by default that one.
+        """
+        return self.move
+
+    def confine(self, points: Array, box: Box) -> Array:
+        """Change the result of every move, for instance to reflect it at the bounds.
+
+        Args:
+            points: Candidates, one in each row.
+            box: The bounds, to which the engine clips afterwards.
+
+        Returns:
+            Points of the same shape. By default they are unchanged.
+        """
+        return points
+
     def propose(self, slot: int, draws: Draws) -> Array:
-        """Apply the update rule. It must change no state.
+        """Draw candidates for one slot. Override it for a rule that cannot take many at once.
 
         Args:
             slot: The trial's place in the generation.
@@ -300,6 +286,7 @@ class Algorithm(ABC):
             Candidates of shape ``draws.shape``, one in each row. The engine clips them to the box
             and evaluates one of them.
         """
+        return self.confine(self.move_for(slot)(slot, draws), draws.box)
 
     def select(self, slot: int, point: Array, score: Score) -> None:
         """Take in a slot's result. By default it replaces its member if it is strictly better.
@@ -314,8 +301,19 @@ class Algorithm(ABC):
         self.members.put_if_better(slot, point, score)
 
 
-def with_variant(algorithm: Algorithm, variant: Variant) -> Algorithm:
+def overrides(algorithm: Algorithm, method: str) -> bool:
+    """Return whether an algorithm has replaced a method of the base class."""
+    return getattr(type(algorithm), method) is not getattr(Algorithm, method)
+
+
+def with_variant(algorithm: Algorithm, variant: str) -> Algorithm:
     """Return a copy of an algorithm that is set to a variant."""
+    if variant not in VARIANTS:
+        raise ValueError(f"variant must be one of {VARIANTS}, got {variant!r}.")
+    if not isinstance(algorithm, Algorithm):
+        raise TypeError(f"Expected an instance of a subclass of Algorithm, got {algorithm!r}.")
+    if not any(overrides(algorithm, method) for method in ("move", "move_for", "propose")):
+        raise TypeError(f"{type(algorithm).__name__} needs a method move or propose.")
     algorithm = copy.deepcopy(algorithm)
     algorithm.published = variant == "published"
     algorithm.guided = variant == "guided"

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from optuna_swarm.algorithms.base import Array, Draws, Group, Score
+from optuna_swarm.algorithms.base import Group, Move, Score
+from optuna_swarm.algorithms.draws import Array, Draws, Slot
 from optuna_swarm.algorithms.woa import Whales
 
 _ACCEPT_PERIOD = 3
@@ -23,12 +24,32 @@ _NARROWEST_INTERVAL = 0.001
 
 @dataclass(kw_only=True)
 class CulturalWhales(Whales):
-    """The first N slots move the whales, and the other M mutate the points of the belief set."""
+    """The rules of cultural whale optimisation.
+
+    The first N slots move the whales, and the other M mutate the points of the belief set. Beside
+    the moves of :class:`Whales`, a subclass can replace :meth:`mutate_early` and
+    :meth:`mutate_late`, which are called as :meth:`Algorithm.move` is.
+
+    Args:
+        spiral_shape: The constant b of the logarithmic spiral.
+        acceptance_rate: The size of the belief set, as a share of the population, in (0, 1].
+
+    Attributes:
+        beliefs: The belief set, a population like ``members``. Slot N + i mutates its point i.
+
+    Example:
+        >>> from optuna_swarm import minimize
+        >>> class AlwaysCauchy(CulturalWhales):
+        ...     mutate_early = CulturalWhales.mutate_late
+        >>> result = minimize(lambda x: (x[0] - 2) ** 2, [(-5, 5)], method=AlwaysCauchy(), seed=0)
+        >>> round(result.x[0])
+        2
+    """
 
     _tag = "CulturalWhales"
     published_size = 100
 
-    acceptance_rate: float
+    acceptance_rate: float = 0.3
 
     def __post_init__(self) -> None:
         if not 0 < self.acceptance_rate <= 1:
@@ -38,16 +59,17 @@ class CulturalWhales(Whales):
         return size + max(1, round(self.acceptance_rate * size))
 
     def position(self, slot: int) -> Array:
-        size = len(self.members)
+        size = self._n_whales
         return self.members.points[slot] if slot < size else self.beliefs.points[slot - size]
 
     def start(self, members: Group, iterations: int) -> None:
         super().start(members, iterations)
+        self._n_whales = len(members)
         belief_size = self.slots(len(members)) - len(members)
         self.beliefs = members.take(members.ranking()[:belief_size])  # (15)
 
     def advance(self) -> None:
-        self.interval = np.ptp(self.beliefs.points, axis=0)  # (11-14)
+        self.interval = self.beliefs.points.max(axis=0) - self.beliefs.points.min(axis=0)  # (11-14)
         if self.iteration and self.iteration % _INFLUENCE_PERIOD == 0:
             _replace_worst(self.members, self.beliefs)  # (17)
         super().advance()
@@ -55,25 +77,41 @@ class CulturalWhales(Whales):
         if self.iteration % _ACCEPT_PERIOD == 0 and not self.beliefs.holds(best_whale):
             _replace_worst(self.beliefs, self.members)  # (16)
 
-    def propose(self, slot: int, draws: Draws) -> Array:
-        if slot < len(self.members):
-            return super().propose(slot, draws)
-        z, box = self.position(slot), draws.box
-        if self.iteration <= self.iterations / 2:
-            mutated = draws.mask(_NON_UNIFORM_PROBABILITY)
-            edge = np.where(draws.vector() < 0.5, box.low, box.high)
-            step = (edge - z) * (1 - draws.vector() ** ((1 - self.progress) ** 2))  # (7)
-        else:
-            mutated = draws.mask(_CAUCHY_PROBABILITY)
-            scale = _CAUCHY_SCALE * np.maximum(self.interval, _NARROWEST_INTERVAL * box.width)
-            step = scale * draws.rng.standard_cauchy(draws.shape)  # (8)
+    def move_for(self, slot: int) -> Move:
+        if slot < self._n_whales:
+            return self.move
+        return self.mutate_early if self.iteration <= self.iterations / 2 else self.mutate_late
+
+    def mutate_early(self, slot: Slot, draws: Draws) -> Array:
+        """Move some coordinates of a belief towards a bound, in the first half of a cycle.
+
+        Args:
+            slot: As for :meth:`Algorithm.move`.
+            draws: The random numbers.
+        """
+        z, box = self.beliefs.points[slot - self._n_whales], draws.box
+        mutated = draws.mask(_NON_UNIFORM_PROBABILITY)
+        edge = np.where(draws.vector() < 0.5, box.low, box.high)
+        step = (edge - z) * (1 - draws.vector() ** ((1 - self.progress) ** 2))  # (7)
         return np.where(mutated, z + step, z)
 
+    def mutate_late(self, slot: Slot, draws: Draws) -> Array:
+        """Give some coordinates of a belief a Cauchy step, in the second half of a cycle.
+
+        Args:
+            slot: As for :meth:`Algorithm.move`.
+            draws: The random numbers.
+        """
+        z = self.beliefs.points[slot - self._n_whales]
+        mutated = draws.mask(_CAUCHY_PROBABILITY)
+        scale = _CAUCHY_SCALE * np.maximum(self.interval, _NARROWEST_INTERVAL * draws.box.width)
+        return np.where(mutated, z + scale * draws.rng.standard_cauchy(draws.shape), z)  # (8)
+
     def select(self, slot: int, point: Array, score: Score) -> None:
-        if slot < len(self.members):
-            super().select(slot, point, score)
+        if slot < self._n_whales:
+            self.members.put(slot, point, score)
         else:
-            self.beliefs.put_if_better(slot - len(self.members), point, score)  # (10)
+            self.beliefs.put_if_better(slot - self._n_whales, point, score)  # (10)
 
     def _encircles(self, heads: NDArray[np.bool_], far: NDArray[np.bool_]) -> NDArray[np.bool_]:
         # The paper tests |A| >= 1 before it draws p, so a whale with a large A never spirals.

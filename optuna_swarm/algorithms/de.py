@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from optuna_swarm.algorithms.base import Algorithm, Array, Draws, Score
+from optuna_swarm.algorithms.base import Algorithm, Score
+from optuna_swarm.algorithms.draws import Array, Draws, Slot
 
 
 @dataclass(kw_only=True)
@@ -14,11 +15,12 @@ class DifferentialEvolution(Algorithm):
     _tag = "DifferentialEvolution"
     published_size = 100
     size_factor = 1.0
+    moves_in_turn = False
 
-    mutation_factor: float
-    crossover_rate: float
+    mutation_factor: float = 0.5
+    crossover_rate: float = 0.9
 
-    def propose(self, slot: int, draws: Draws) -> Array:
+    def move(self, slot: Slot, draws: Draws) -> Array:
         points = self.previous.points
         x1, x2, x3 = points[draws.others(slot, len(points), 3)]
         mutant = x1 + self.mutation_factor * (x2 - x3)

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from optuna_swarm.algorithms.base import Algorithm, Array, Draws, Group, Score
+from optuna_swarm.algorithms.base import Algorithm, Group, Score
+from optuna_swarm.algorithms.draws import Array, Box, Draws, Slot
 
 
 @dataclass(kw_only=True)
@@ -12,27 +13,28 @@ class Particles(Algorithm):
     """``members`` are the personal bests. A velocity is the last step that was really taken."""
 
     _tag = "Particles"
+    moves_in_turn = False
 
-    inertia: float
-    cognitive_weight: float
-    social_weight: float
+    inertia: float = 0.7298
+    cognitive_weight: float = 1.49618
+    social_weight: float = 1.49618
 
     def start(self, members: Group, iterations: int) -> None:
         super().start(members, iterations)
         self.positions = members.points.copy()
-        self.velocities = np.zeros_like(self.positions)
+        self._earlier = self.positions.copy()
 
-    def propose(self, slot: int, draws: Draws) -> Array:
+    def move(self, slot: Slot, draws: Draws) -> Array:
         x, box = self.positions[slot], draws.box
         at_wall = (x <= box.low) | (x >= box.high)
         velocity = (
-            self.inertia * np.where(at_wall, 0.0, self.velocities[slot])
+            self.inertia * np.where(at_wall, 0.0, x - self._earlier[slot])
             + self.cognitive_weight * draws.vector() * (self.members.points[slot] - x)
             + self.social_weight * draws.vector() * (self.leader - x)
         )
-        return x + np.clip(velocity, -box.width / 2, box.width / 2)
+        return x + Box(-box.width / 2, box.width / 2).clip(velocity)
 
     def select(self, slot: int, point: Array, score: Score) -> None:
-        super().select(slot, point, score)
-        self.velocities[slot] = point - self.positions[slot]
+        self.members.put_if_better(slot, point, score)
+        self._earlier[slot] = self.positions[slot]
         self.positions[slot] = point

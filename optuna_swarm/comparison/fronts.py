@@ -9,7 +9,7 @@ from typing import NamedTuple
 from optuna.study import StudyDirection
 
 from optuna_swarm.adapter.hypervolume import Hypervolume, flipped
-from optuna_swarm.comparison.runs import RunResult
+from optuna_swarm.comparison.runs import RunResult, Steps
 
 
 class ScoredRuns(NamedTuple):
@@ -34,5 +34,5 @@ def score_fronts(
         None if corner is None else tuple(flipped(corner, directions).tolist())
         for corner in (measure.reference, measure.ideal)
     )
-    runs = [replace(result, curve=measure.history(result.losses).tolist()) for result in results]
+    runs = [replace(result, steps=Steps.of(measure.history(result.losses))) for result in results]
     return ScoredRuns(runs, reference, ideal)

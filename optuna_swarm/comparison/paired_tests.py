@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from optuna_swarm.algorithms.base import Array
+from optuna_swarm.algorithms.draws import Array
 from optuna_swarm.comparison import statistics
 from optuna_swarm.comparison.statistics import LEVEL
+from optuna_swarm.reporting.messages import Message, joined
 from optuna_swarm.reporting.tables import shown
 
 
@@ -20,10 +22,12 @@ class PairedTests:
 
     Attributes:
         title: Says what is compared.
-        scores: A row for each seed and a column for each contender.
+        scores: A row for each seed, or each problem, and a column for each contender.
         reference: The contender that the others are tested against.
         higher_is_better: Whether a higher score is better.
         overlap: Test rows / training rows, if the seeds stand for overlapping splits.
+        repeated: The contenders that did the same run with every seed, and so cannot be tested.
+        over_problems: Whether the rows are problems.
     """
 
     title: str
@@ -31,6 +35,8 @@ class PairedTests:
     reference: str
     higher_is_better: bool
     overlap: float | None = None
+    repeated: tuple[str, ...] = ()
+    over_problems: bool = False
 
     @property
     def losses(self) -> Array:
@@ -43,7 +49,8 @@ class PairedTests:
     @cached_property
     def friedman(self) -> float | None:
         """Friedman's p-value, or ``None`` if the test does not apply, as on overlapping splits."""
-        return statistics.friedman(self.losses) if self.overlap is None else None
+        tested = self.losses[:, ~self.scores.columns.isin(self.repeated)]
+        return statistics.friedman(tested) if self.overlap is None else None
 
     @cached_property
     def tests(self) -> pd.DataFrame:
@@ -52,63 +59,129 @@ class PairedTests:
         rows: list[tuple[str, float, float | None]] = []
         for name in losses.columns.drop(self.reference):
             gains = (losses[self.reference] - losses[name]).to_numpy()
-            if self.overlap is None:
+            if {name, self.reference} & set(self.repeated):
+                rows.append((name, math.nan, None))
+            elif self.overlap is None:
                 rows.append((name, *statistics.wilcoxon(gains)))
             else:
                 rows.append((name, *statistics.corrected_t(gains, self.overlap)))
         tests = pd.DataFrame(rows, columns=["contender", "p", "effect"])
-        tests.insert(2, "p_holm", statistics.holm(tests["p"].to_numpy(float)))
+        made = tests["p"].dropna()
+        tests.insert(2, "p_holm", pd.Series(statistics.holm(made.to_numpy(float)), made.index))
         return tests
+
+    @cached_property
+    def outcomes(self) -> dict[str, int]:
+        """By tested contender: 1 if significantly better than the reference, -1 if worse, or 0."""
+        tests = self.tests.dropna(subset="p").set_index("contender")
+        # Cohen's d is not defined if the difference never varies. The ranks then give its sign.
+        lead = tests["effect"].astype(float).fillna(self.ranks[self.reference] - self.ranks)
+        return (np.sign(lead) * (tests["p_holm"] < LEVEL)).astype(int).to_dict()
+
+    @property
+    def needed(self) -> int:
+        """The fewest rows with which a contender could differ significantly from the reference."""
+        return statistics.seeds_needed(max(len(self.outcomes), 1)) if self.overlap is None else 2
+
+    @property
+    def can_decide(self) -> bool:
+        return bool(self.outcomes) and len(self.scores) >= self.needed
 
     @property
     def method(self) -> str:
         """Two sentences that describe the tests and the effect size."""
-        test, effect = "Wilcoxon signed-rank tests", "the rank-biserial correlation, from -1 to 1"
+        test = Message("Wilcoxon signed-rank tests")
+        effect = Message("the rank-biserial correlation, from -1 to 1")
         if self.overlap is not None:
-            test, effect = "Paired t-tests with the Nadeau-Bengio correction", "Cohen's d"
-        return (
-            f"{test} against {self.reference}, two-sided and Holm-corrected, at the {LEVEL:.0%} "
-            f"level. The effect is {effect}; above 0, the contender is the better."
+            test = Message("Paired t-tests with the Nadeau-Bengio correction")
+            effect = Message("Cohen's d")
+        return Message(
+            "{test} against {reference}, two-sided and Holm-corrected, at the {level:.0%} level. "
+            "The effect is {effect}; above 0, the contender is the better.",
+            test=test,
+            reference=self.reference,
+            level=LEVEL,
+            effect=effect,
         )
 
     def findings(self) -> list[str]:
         """Return sentences that say which differences are significant."""
-        n_seeds, n_contenders = self.scores.shape
-        if n_contenders == 1:
-            return [f"There is only {self.reference}, so nothing is tested."]
+        reference = self.reference
+        if self.scores.shape[1] == 1:
+            return [
+                Message("There is only {reference}, so nothing is tested.", reference=reference)
+            ]
         if not np.ptp(self.losses, axis=1).any():
-            return ["All tie on every seed, so nothing differs significantly."]
-        found = []
+            return [Message("All tie throughout, so nothing differs significantly.")]
+        found: list[str] = [
+            Message(
+                "{name} did the same run with every seed, so it counts as one and is not tested.",
+                name=name,
+            )
+            for name in self.repeated
+        ]
+        if not self.can_decide:
+            return found + [self._too_few()] * bool(self.outcomes)
+        better, worse = (
+            ", ".join(name for name, outcome in self.outcomes.items() if outcome == side)
+            for side in (1, -1)
+        )
         if self.friedman is not None:
-            verdict = "some differ" if self.friedman < LEVEL else "no significant difference"
-            found.append(f"Friedman test: p = {shown(self.friedman)}, {verdict}.")
-        elif n_contenders == 2 and self.overlap is None:
-            found.append("With only two contenders, Friedman's test does not apply.")
-        needed = statistics.seeds_needed(n_contenders - 1) if self.overlap is None else 2
-        differing = self.tests[self.tests["p_holm"] < LEVEL]
-        # Cohen's d is not defined if the difference never varies. The ranks then give its sign.
-        lead = self.ranks[self.reference] - differing["contender"].map(self.ranks).astype(float)
-        is_better = differing["effect"].astype(float).fillna(lead) > 0
-        for word, side in (("better", is_better), ("worse", ~is_better)):
-            if names := ", ".join(differing["contender"][side]):
-                found.append(f"Significantly {word} than {self.reference}: {names}.")
-        if differing.empty:
-            found.append(f"Nothing differs significantly from {self.reference}.")
-            if n_seeds < needed:
-                found.append(
-                    f"Too few seeds: with {n_seeds}, no difference could be significant. "
-                    f"That takes at least {needed}."
+            verdict = Message("some differ")
+            if self.friedman >= LEVEL:
+                verdict = Message("no significant difference among all of them together")
+            p = shown(self.friedman)
+            found.append(Message("Friedman test: p = {p}, {verdict}.", p=p, verdict=verdict))
+        if better:
+            found.append(
+                Message(
+                    "Significantly better than {reference}: {names}.",
+                    reference=reference,
+                    names=better,
                 )
+            )
+        if worse:
+            found.append(
+                Message(
+                    "Significantly worse than {reference}: {names}.",
+                    reference=reference,
+                    names=worse,
+                )
+            )
+        if not (better or worse):
+            found.append(
+                Message("Nothing differs significantly from {reference}.", reference=reference)
+            )
         return found
 
     def recommendation(self) -> str:
-        """Return a sentence that names the best mean rank, and says if its lead is significant."""
-        leaders = self.ranks.index[self.ranks == self.ranks.min()]
-        if len(leaders) > 1:
-            return f"{' and '.join(leaders)} share the best mean rank, {shown(self.ranks.min())}."
-        as_reference = PairedTests(
-            "", self.scores, leaders[0], self.higher_is_better, self.overlap
-        ).tests
-        rivals = ", ".join(as_reference["contender"][as_reference["p_holm"] >= LEVEL])
-        lead = f"{leaders[0]} has the best mean rank, {shown(self.ranks.min())}"
-        return f"{lead}, but is not significantly ahead of {rivals}." if rivals else f"{lead}."
+        """Return a sentence that names a winner only if it is significantly ahead of all."""
+        leader = self.ranks.idxmin()
+        from_leader = replace(self, reference=leader)
+        beaten = [name for name, outcome in from_leader.outcomes.items() if outcome < 0]
+        # The leader is picked after the fact, so its lead counts only if Friedman's test agrees.
+        if not beaten or (self.friedman or 0) >= LEVEL:
+            if from_leader.outcomes and not from_leader.can_decide:
+                return joined([Message("No winner can be named."), from_leader._too_few()], " ")
+            return Message("No winner can be named: none is shown to be ahead of the others.")
+        if len(unbeaten := self.scores.columns.drop(beaten)) > 1:
+            return Message(
+                "No single winner among {unbeaten}. The best of them is significantly ahead of "
+                "{beaten}.",
+                unbeaten=", ".join(unbeaten),
+                beaten=", ".join(beaten),
+            )
+        return Message(
+            "{leader} has the best mean rank, {rank}, and is significantly ahead of all others.",
+            leader=leader,
+            rank=shown(self.ranks.min()),
+        )
+
+    def _too_few(self) -> Message:
+        return Message(
+            "Too few {rows}: with {count}, no difference could be significant. That takes at "
+            "least {needed}.",
+            rows=Message("problems") if self.over_problems else Message("seeds"),
+            count=len(self.scores),
+            needed=self.needed,
+        )

@@ -2,64 +2,100 @@
 
 from __future__ import annotations
 
-from itertools import cycle
+from collections.abc import Iterable, Mapping
+from itertools import product
 
 import numpy as np
-import pandas as pd
 import plotly.graph_objects as go
 
 from optuna_swarm.comparison.paired_tests import PairedTests
 from optuna_swarm.comparison.runs import RunResult
 from optuna_swarm.comparison.statistics import critical_difference
-from optuna_swarm.reporting.figures import COLOURS, GREY, as_text, band, figure
+from optuna_swarm.reporting.figures import COLOURS, GREY, as_text, band, figure, wrapped
+from optuna_swarm.reporting.messages import Message, translated
 
-_MOST_POINTS = 400
+_MOST_POINTS = 200
+# More bands than this would hide each other, so they are shown only by a click on the legend.
+_MOST_BANDS = 4
+_MORE_COLOURS = ["#882255", "#999933", "#332288", "#44aa99", "#8c564b", "#aa4499", "#117733"]
+_DASHES = ("solid", "dash", "dot", "dashdot")
 
 
-def convergence_bands(runs: list[RunResult], y_title: str, *, is_linear: bool) -> go.Figure:
+def convergence(
+    runs: list[RunResult], y_title: str, language: str, *, is_linear: bool
+) -> go.Figure:
     labels = dict.fromkeys(result.run.entrant.label for result in runs)
-    traces, lows, highs = [], [], []
-    for label, colour in zip(labels, cycle(COLOURS)):
-        curves = pd.DataFrame(r.curve for r in runs if r.run.entrant.label == label)
-        shown = np.unique(np.linspace(0, curves.shape[1] - 1, _MOST_POINTS).astype(int))
-        curves = curves[shown].replace([np.inf, -np.inf], np.nan).dropna(axis=1)
-        lower, median, upper = curves.quantile([0.25, 0.5, 0.75]).to_numpy()
-        trials, name = (curves.columns + 1).tolist(), as_text(label)
-        traces.append(band(trials, lower, upper, colour, legendgroup=name, showlegend=False))
-        traces.append(
-            go.Scatter(
-                x=trials, y=median, name=name, legendgroup=name, mode="lines", line_color=colour
-            )
+    length = max(result.steps.length for result in runs)
+    shown = np.unique(np.linspace(0, length - 1, _MOST_POINTS).astype(int))
+    quartiles = translated(Message("quartiles"), language)
+    bands: list[go.Scatter] = []
+    lines, lows, highs = [], [], []
+    for label, style in _styles(labels).items():
+        curves = np.array([r.steps.at(shown) for r in runs if r.run.entrant.label == label])
+        is_known = np.isfinite(curves).all(axis=0)
+        lower, median, upper = np.quantile(curves[:, is_known], [0.25, 0.5, 0.75], axis=0)
+        trials = (shown[is_known] + 1).tolist()
+        visible = True if len(labels) <= _MOST_BANDS else "legendonly"
+        group = {"legendgroup": "bands", "showlegend": not bands, "legendrank": 2000}
+        bands.append(
+            band(trials, lower, upper, style["color"], name=quartiles, visible=visible, **group)
         )
+        lines.append(go.Scatter(x=trials, y=median, name=as_text(label), mode="lines", line=style))
         # The axis leaves out the first tenth of the trials, whose poor values would dwarf the rest.
         lows.append(lower[len(lower) // 10 :].min())
         highs.append(upper[len(upper) // 10 :].max())
-    drawn = figure("Convergence: median and quartiles", "Trials", y_title, traces)
-    low, high = min(lows), max(highs)
-    if not is_linear and 0 < 20 * low < high:
+    titles = Message("Convergence: the median over seeds"), Message("Trials"), y_title
+    drawn = _figure(titles, language, bands + lines)
+    if not is_linear and _suits_logarithm(min(lows), max(highs), [line.y for line in lines]):
         return drawn.update_yaxes(type="log", exponentformat="e")
-    margin = (high - low) / 20
-    return drawn.update_yaxes(range=[low - margin, high + margin] if margin else None)
+    margin = (max(highs) - min(lows)) / 20
+    return drawn.update_yaxes(range=[min(lows) - margin, max(highs) + margin] if margin else None)
 
 
-def boxes(paired: PairedTests, score_name: str, *, is_linear: bool) -> go.Figure:
+def boxes(paired: PairedTests, score_name: str, language: str, *, is_linear: bool) -> go.Figure:
+    scores, options = paired.scores, {"boxpoints": "all", "pointpos": 0, "marker_size": 4}
     traces = [
-        go.Box(y=scores, name=as_text(name), boxpoints="all", pointpos=0, marker_color=colour)
-        for (name, scores), colour in zip(paired.scores.items(), cycle(COLOURS))
+        go.Box(y=scores[name], name=as_text(name), marker_color=style["color"], **options)
+        for name, style in _styles(scores).items()
     ]
-    drawn = figure("Final scores by seed", "", score_name, traces).update_xaxes(type="category")
-    if not is_linear and 0 < 100 * paired.scores.min(axis=None) < paired.scores.max(axis=None):
+    drawn = _figure((Message("Final scores by seed"), "", score_name), language, traces)
+    ticks = {
+        "tickvals": [*map(as_text, scores)],
+        "ticktext": [wrapped(name, 14) for name in scores],
+    }
+    drawn.update_xaxes(type="category", **ticks)
+    if not is_linear and 0 < 100 * scores.min(axis=None) < scores.max(axis=None):
         drawn.update_yaxes(type="log", exponentformat="e")
     return drawn.update_layout(showlegend=False)
 
 
-def rank_diagram(paired: PairedTests) -> go.Figure:
+def _suits_logarithm(low: float, high: float, medians: list[Iterable[float]]) -> bool:
+    """Return whether values span decades. A line that reaches exactly 0 then leaves the figure."""
+    positive = [value for line in medians for value in line if value > 0]
+    return low >= 0 and 20 * (low or min(positive, default=high)) < high
+
+
+def _styles(names: Iterable[str]) -> Mapping[str, dict[str, str]]:
+    """Give each name a line of its own: a new colour, and when those run out, a new dash."""
+    pairs = list(product(_DASHES, [*COLOURS, *_MORE_COLOURS]))
+    return {
+        name: dict(zip(("dash", "color"), pairs[place % len(pairs)], strict=True))
+        for place, name in enumerate(names)
+    }
+
+
+def _figure(titles: tuple[str, str, str], language: str, traces: list[go.Scatter]) -> go.Figure:
+    title, x_title, y_title = (translated(text, language) for text in titles)
+    return figure(title, x_title, y_title, traces)
+
+
+def rank_diagram(paired: PairedTests, language: str) -> go.Figure:
     """Draw a critical-difference diagram (Demšar 2006). A bar joins ranks that do not differ."""
     ranks = paired.ranks.sort_values(kind="stable")
     critical, n = critical_difference(*paired.scores.shape), len(ranks)
     reaches = np.searchsorted(ranks, ranks + critical, side="right") - 1
     cliques = [(i, j) for i, j in enumerate(reaches) if j > i and (i == 0 or j > reaches[i - 1])]
-    colours = dict(zip(paired.scores, cycle(COLOURS)))
+    colours = {name: style["color"] for name, style in _styles(paired.scores).items()}
     traces = []
     for place, (name, rank) in enumerate(ranks.items()):
         depth = -(len(cliques) + 1) / 2 - place - 0.5
@@ -73,7 +109,8 @@ def rank_diagram(paired: PairedTests) -> go.Figure:
         traces.append(
             go.Scatter(x=ends, y=[-level / 2] * 2, mode="lines", line={"color": GREY, "width": 6})
         )
-    drawn = figure(f"Critical difference: {critical:.2f}", "Mean rank", "", traces)
+    title = Message("Critical difference: {critical:.2f}", critical=critical)
+    drawn = _figure((title, Message("Mean rank"), ""), language, traces)
     drawn.update_xaxes(
         side="top",
         range=[min(0.7, ranks.iloc[0] - n / 2), n + 0.3],

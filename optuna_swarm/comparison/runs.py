@@ -1,38 +1,23 @@
-"""Executing the runs of a comparison on all cores, each as a study that can be resumed."""
+"""One run of a comparison, what it found, and what any way of running and storing it provides."""
 
 from __future__ import annotations
 
-import hashlib
-import json
-import math
-import os
 import re
-import threading
-import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache
-from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Protocol, Self
 
 import numpy as np
-import optuna
-from joblib import Parallel, delayed
+from numpy.typing import ArrayLike, NDArray
 from optuna.samplers import BaseSampler
-from optuna.storages import BaseStorage
-from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial
 
-from optuna_swarm.adapter.hypervolume import is_on_front, loss_table
-from optuna_swarm.adapter.sampler import sampler_identity
-from optuna_swarm.algorithms.base import Array
+from optuna_swarm.algorithms.draws import Array
+from optuna_swarm.comparison.fingerprints import digest
 from optuna_swarm.comparison.samplers import NO_VARIANT, Entrant, build_sampler
-from optuna_swarm.storage.attributes import setdefault_attr
-from optuna_swarm.storage.opening import open_storage
 
-# The study's user attribute that marks a run as finished, and holds its test metrics and time.
-_RESULT_KEY = "comparison_result"
+# Two evaluations of one point may differ by this share, since sums may be taken in another order.
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
@@ -64,7 +49,7 @@ class ComparisonRun:
         """A name that no other run has, and that is safe as a file name on any system."""
         label = f"{self.model}-{self.entrant.name}-{self.entrant.variant or NO_VARIANT}"
         safe = re.sub(r"[^a-z0-9-]", "_", label)[:60]
-        return f"{safe}-{self.seed}" if safe == label else f"{safe}-{_digest(label)}-{self.seed}"
+        return f"{safe}-{self.seed}" if safe == label else f"{safe}-{digest(label)}-{self.seed}"
 
     def make_sampler(self, n_trials: int) -> BaseSampler:
         """Build the sampler of this run.
@@ -79,7 +64,31 @@ class ComparisonRun:
         return build_sampler(self.entrant.source, n_trials, self.seed)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
+class Steps:
+    """A curve over ``length`` trials that takes each of ``values`` from one of ``trials`` on."""
+
+    trials: NDArray[np.intp]
+    values: Array
+    length: int
+
+    @classmethod
+    def of(cls, curve: ArrayLike, most: int | None = None) -> Self:
+        """Keep where a curve changes, or only where it has changed at ``most`` even distances."""
+        values = np.asarray(curve, float)
+        trials = np.arange(len(values))
+        if most and len(values) > most:
+            trials = np.append(0, np.arange(1, most + 1) * len(values) // most - 1)
+        kept = values[trials]
+        is_new = ~np.isnan(kept) & np.append(True, kept[1:] != kept[:-1])
+        return cls(trials[is_new], kept[is_new], len(values))
+
+    def at(self, trials: NDArray[np.intp]) -> Array:
+        """Return the values after these trials, counted from 0, and NaN before the first step."""
+        return np.append(np.nan, self.values)[np.searchsorted(self.trials, trials, side="right")]
+
+
+@dataclass(frozen=True, eq=False)
 class RunResult:
     """What one run of a comparison found.
 
@@ -88,152 +97,97 @@ class RunResult:
         params: The parameters of the best trial. With several objectives there is none.
         test: Test metrics by name, if there are any.
         seconds: The time that the run took, since it was last resumed.
-        curve: The best score after each trial, and NaN until there is one. With several
-            objectives, the hypervolume after each trial.
+        steps: :attr:`curve`, in compact form.
+        path: A digest of the points that were tried, which tells whether seeds made a difference.
         validation: A score of the run that its search has not seen, if it gave one.
         front: With several objectives, the feasible trials on the run's Pareto front.
         losses: With several objectives, a row for each trial, from which the curve is measured.
+        is_current: False if it was stored by a release whose samplers may take other steps.
     """
 
     run: ComparisonRun
     params: dict[str, Any]
     test: dict[str, float | None]
     seconds: float
-    curve: list[float]
+    steps: Steps = field(repr=False)
+    path: str = field(repr=False)
     validation: float | None = None
     front: list[FrozenTrial] = field(default_factory=list, repr=False)
-    losses: Array = field(default_factory=lambda: np.empty((0, 0)), repr=False, compare=False)
+    losses: Array = field(default_factory=lambda: np.empty((0, 0)), repr=False)
+    is_current: bool = field(default=True, repr=False)
+
+    @property
+    def curve(self) -> list[float]:
+        """The best score after each trial, and NaN until there is one, or else the hypervolume."""
+        return self.steps.at(np.arange(self.steps.length)).tolist()
 
     @property
     def score(self) -> float:
         """What the run is ranked by: its validation score, or else its best one."""
-        return self.curve[-1] if self.validation is None else self.validation
+        return float(self.steps.values[-1]) if self.validation is None else self.validation
 
 
-# A function that runs the remaining trials of a run's study, and returns any test metrics.
-Optimize: TypeAlias = Callable[[ComparisonRun, optuna.Study, BaseStorage], dict[str, float | None]]
+class Runner(Protocol):
+    """Runs and stores the runs on one problem. Jobs run in workers, and all else in the caller."""
+
+    def recall_job(self, run: ComparisonRun) -> Callable[[], Any] | None:
+        """Return a job that checks what is stored of a run, if anything is.
+
+        The job raises :class:`StaleError`, or gives ``None`` for a run that has not finished.
+        """
+
+    def run_job(self, run: ComparisonRun) -> Callable[[], Any]:
+        """Return a job that brings a run to its end."""
+
+    def keep(self, run: ComparisonRun, outcome: Any) -> RunResult:
+        """Store what a job gave, unless the job has done that, and return the run's result."""
 
 
-@dataclass(frozen=True)
-class RunExecutor:
-    """Executes runs. Their studies are in a shared storage, in a file each, or else in memory.
+class StaleError(ValueError):
+    """A stored run of a comparison is not what the same run would give now.
 
-    ``settings`` holds all that the results depend on, apart from a run's model and sampler.
+    Example:
+        >>> import tempfile
+        >>> from optuna_swarm import Problem, compare
+        >>> with tempfile.TemporaryDirectory() as out:
+        ...     for f in (min, max):
+        ...         try:
+        ...             _ = compare(Problem(f, [(0, 1)] * 2), "de", n_trials=50, out=out, n_jobs=1)
+        ...         except StaleError as error:
+        ...             print(str(error)[:21])
+        objective has changed
     """
 
-    optimize: Optimize
-    settings: Mapping[str, Any]
-    directions: list[StudyDirection]
-    out: Path | None
-    storage: str | None
-    validates: bool
 
-    def execute(self, runs: Sequence[ComparisonRun], n_jobs: int) -> Iterator[RunResult]:
-        """Yield the results in the order of the runs. With several objectives, they lack curves."""
-        jobs = (delayed(self._execute_one)(run, os.getpid()) for run in runs)
-        return Parallel(n_jobs, return_as="generator", batch_size=1)(jobs)
-
-    def _execute_one(self, run: ComparisonRun, parent: int) -> RunResult:
-        if os.getppid() == parent:
-            _exit_with_parent(parent)
-        with _quiet_optuna(), self._open_study(run) as (study, storage):
-            _check_same_directions(study, self.directions)
-            _check_same_sampler(study, run)
-            stored = study.user_attrs.get(_RESULT_KEY, {})
-            if not stored or (self.validates and "validation" not in stored):
-                start = time.perf_counter()
-                test = dict(self.optimize(run, study, storage))
-                own = {"validation": test.pop("validation")} if self.validates else {}
-                stored = {"test": test, "seconds": time.perf_counter() - start} | stored | own
-                study.set_user_attr(_RESULT_KEY, stored)
-            trials = [t for t in study.get_trials(deepcopy=False) if t.state.is_finished()]
-        if len(self.directions) > 1:
-            losses = loss_table(trials, self.directions)
-            front = [trials[place] for place in np.flatnonzero(is_on_front(losses))]
-            return RunResult(run, {}, stored["test"], stored["seconds"], [], None, front, losses)
-        values = [
-            t.value
-            if t.state.name == "COMPLETE" and max(t.constraints.values(), default=0) <= 0
-            else math.nan
-            for t in trials
-        ]
-        best_of = np.fmax if self.directions == [StudyDirection.MAXIMIZE] else np.fmin
-        curve = best_of.accumulate(np.array(values, float))
-        if not np.isfinite(curve[-1]):
-            raise ValueError(
-                f"The run {study.study_name} has no finite best value, so it cannot be compared."
-            )
-        best = trials[values.index(curve[-1])]
-        found = stored["test"], stored["seconds"], curve.tolist(), stored.get("validation")
-        return RunResult(run, best.params, *found)
-
-    @contextmanager
-    def _open_study(self, run: ComparisonRun) -> Iterator[tuple[optuna.Study, BaseStorage]]:
-        location: str | Path | None = None
-        name = run.name
-        if self.storage:
-            location, name = self.storage, f"{run.name}-{_digest(self.settings)}"
-        elif self.out:
-            location = self.out / "studies" / f"{run.name}.db"
-            location.parent.mkdir(exist_ok=True)
-        with open_storage(location, shared=bool(self.storage)) as storage:
-            study = optuna.create_study(
-                storage=storage, study_name=name, directions=self.directions, load_if_exists=True
-            )
-            yield study, storage
+def stale_point(run: ComparisonRun, then: object, now: object, changed: list[str]) -> StaleError:
+    noise = " If it is noisy and has not changed, pass noisy=True." * (not changed)
+    return StaleError(
+        f"{run.model} has changed since {run.entrant.label} ran on it{_since(changed)}: a "
+        f"stored point gave {then} then, and gives {now} now. Nothing was overwritten. Use "
+        f"another folder, or another name for the problem.{noise}"
+    )
 
 
-def check_takes_directions(
-    entrant: Entrant, n_trials: int, directions: list[StudyDirection]
-) -> None:
-    """Refuse a sampler that takes only one objective, which shows when it is asked for a trial."""
-    sampler = build_sampler(entrant.source, n_trials, 0)
-    try:
-        with _quiet_optuna():
-            _ = optuna.create_study(directions=directions, sampler=sampler).ask().relative_params
-    except (ValueError, RuntimeError) as error:
+def stale_run(run: ComparisonRun, changed: list[str]) -> StaleError:
+    return StaleError(
+        f"The stored run of {run.entrant.label} on {run.model} cannot be shown to be what it "
+        f"would give now{_since(changed)}. Nothing was overwritten. Use another folder, or "
+        "give the sampler or the problem that has changed a new name."
+    )
+
+
+def _since(changed: list[str]) -> str:
+    return f" (changed: {', '.join(changed[:3])})" if changed else ""
+
+
+def are_same(then: ArrayLike, now: ArrayLike) -> bool:
+    """Return whether two lists of values differ by no more than rounding."""
+    return np.shape(then) == np.shape(now) and np.allclose(then, now, _ROUNDING, 0, equal_nan=True)
+
+
+def check_has_best(run: ComparisonRun, best: float) -> None:
+    if not np.isfinite(best):
         raise ValueError(
-            f"{entrant.label} cannot search {len(directions)} objectives. Leave it out, or use "
-            f"another sampler, such as nsga2. It says: {error}"
-        ) from error
-
-
-def _check_same_directions(study: optuna.Study, directions: list[StudyDirection]) -> None:
-    if study.directions != directions:
-        stored = ", ".join(way.name.lower() for way in study.directions)
-        raise ValueError(
-            f"The run {study.study_name} was started with other directions ({stored}). "
-            "Repeat those to resume it, or choose another folder or storage."
+            f"The run of {run.entrant.label} on {run.model} with seed {run.seed} has no finite "
+            "best value, so it cannot be compared."
         )
-
-
-def _check_same_sampler(study: optuna.Study, run: ComparisonRun) -> None:
-    identity = sampler_identity(run.make_sampler(n_trials=1))
-    if (stored := setdefault_attr(study, "sampler", lambda: identity)) != identity:
-        raise ValueError(f"{run.entrant.label} was {stored} when it last ran. Give it a new name.")
-
-
-@contextmanager
-def _quiet_optuna() -> Iterator[None]:
-    verbosity = optuna.logging.get_verbosity()
-    optuna.logging.set_verbosity(max(verbosity, optuna.logging.WARNING))
-    try:
-        yield
-    finally:
-        optuna.logging.set_verbosity(verbosity)
-
-
-@cache
-def _exit_with_parent(parent: int) -> None:
-    """End this worker when its parent dies, or it would keep the lock on its study's file."""
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
-
-
-def _digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:8]

@@ -6,19 +6,29 @@ import copy
 import inspect
 import threading
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
 from optuna.samplers import BaseGASampler, BaseSampler, RandomSampler
 
+from optuna_swarm.adapter.private import seed_sampler, seed_sequence
 from optuna_swarm.adapter.sampler import SwarmSampler
+from optuna_swarm.algorithms.base import Algorithm
+from optuna_swarm.comparison.fingerprints import Fingerprint, digest, fingerprint, is_users
+from optuna_swarm.engine.schedule import Schedule
+from optuna_swarm.optimize import minimize
 from optuna_swarm.samplers import OPTUNA_SAMPLERS, SAMPLERS, make_sampler
 
-SamplerLike: TypeAlias = str | BaseSampler | Callable[..., BaseSampler]
+Source: TypeAlias = str | BaseSampler | Callable[..., BaseSampler]
+SamplerLike: TypeAlias = Source | Algorithm | type[Algorithm]
 Samplers: TypeAlias = Mapping[str, SamplerLike] | Iterable[SamplerLike]
 
 # Tables, labels and file names show this word for a sampler that has no variants.
 NO_VARIANT = "stock"
+# Stored runs carry this number. Raise it whenever our samplers take other steps from a given seed.
+REVISION = 1
 
 
 class Entrant(NamedTuple):
@@ -26,26 +36,54 @@ class Entrant(NamedTuple):
 
     name: str
     variant: str | None
-    source: SamplerLike
+    source: Source
 
     @property
     def label(self) -> str:
         return f"{self.name} ({self.variant or NO_VARIANT})"
 
+    @property
+    def is_users(self) -> bool:
+        """Whether it has a class of the user's own, as a sampler or as an algorithm."""
+        sampler = build_sampler(self.source, 1, 0)
+        rule = sampler.settings.algorithm if isinstance(sampler, SwarmSampler) else sampler
+        return is_users(type(sampler)) or is_users(type(rule))
 
-def name_samplers(samplers: Samplers, n_trials: int) -> list[Entrant]:
-    """Find each sampler's name and variant, and add random search if it is missing."""
-    names = {kind: name for name, kind in (SAMPLERS | OPTUNA_SAMPLERS).items()}
-    if isinstance(samplers, str | BaseSampler):
+    def shortfall(self, n_trials: int) -> tuple[int, int] | None:
+        """If the budget is under two generations, return the trials of the first and of both."""
+        if not isinstance(sampler := build_sampler(self.source, n_trials, 0), SwarmSampler):
+            return None
+        own = sampler.settings
+        size = Schedule(0, own.n_trials, own.population_size).planned_size(own.algorithm)
+        return Schedule(0, n_trials, size).shortfall(own.algorithm)
+
+
+# A model's run with this entrant has one trial, with the model's default settings.
+UNTUNED = Entrant("untuned", "defaults", "random")
+
+
+def name_samplers(
+    samplers: Samplers, n_trials: int, variant: str | None, population_size: int | None
+) -> list[Entrant]:
+    """Find each sampler's name and variant, and add random search if it is missing.
+
+    ``variant`` and ``population_size`` apply to our samplers' names, and to algorithms.
+    """
+    names: dict[Any, str] = {kind: name for name, kind in (SAMPLERS | OPTUNA_SAMPLERS).items()}
+    if variant not in (None, *SwarmSampler.variants):
+        raise ValueError(f"variant must be one of {SwarmSampler.variants}, got {variant!r}.")
+    if isinstance(samplers, str | BaseSampler | Algorithm):
         samplers = [samplers]
     given = samplers.items() if isinstance(samplers, Mapping) else (("", s) for s in samplers)
     named, has_random = [], False
     for name, original in given:
-        source = _copyable(original)
+        if isinstance(original, type) and issubclass(original, Algorithm):
+            original = original()
+        source = _source(original, variant, population_size)
         sampler = build_sampler(source, n_trials, 0)
-        variant = sampler.variant if isinstance(sampler, SwarmSampler) else None
-        kind = type(sampler)
-        named.append(Entrant(str(name) or names.get(kind, kind.__name__), variant, source))
+        kind = type(original if isinstance(original, Algorithm) else sampler)
+        own_variant = sampler.variant if isinstance(sampler, SwarmSampler) else None
+        named.append(Entrant(str(name) or names.get(kind, kind.__name__), own_variant, source))
         has_random |= kind is RandomSampler
     if not has_random:
         named.append(Entrant("random", None, "random"))
@@ -55,7 +93,20 @@ def name_samplers(samplers: Samplers, n_trials: int) -> list[Entrant]:
     return named
 
 
-def _copyable(source: SamplerLike) -> SamplerLike:
+def _source(given: Any, variant: Any, population_size: int | None) -> Source:
+    if isinstance(given, Algorithm):
+        return SwarmSampler(given, variant=variant or "guided", population_size=population_size)
+    if not isinstance(given, str):
+        return _copyable(given)
+    name, _, own_variant = given.partition(":")
+    if name.lower() not in SAMPLERS:
+        return given
+    applies = variant in SAMPLERS[name.lower()]().variants
+    chosen = own_variant or (variant if applies else None)
+    return make_sampler(name, variant=chosen, population_size=population_size)
+
+
+def _copyable(source: Source) -> Source:
     """Optuna's genetic samplers hold a lock, which can be neither copied nor sent to a worker."""
     if not isinstance(source, BaseGASampler):
         return source
@@ -82,7 +133,7 @@ def reference_label(samplers: list[Entrant], reference: str | None) -> str:
     raise ValueError(f"The reference must be one of {known}, got {reference!r}.")
 
 
-def build_sampler(source: SamplerLike, n_trials: int, seed: int) -> BaseSampler:
+def build_sampler(source: Source, n_trials: int, seed: int) -> BaseSampler:
     """Return a new sampler for one run, from a name, a sampler, a class or a function."""
     if isinstance(source, str):
         name, _, variant = source.partition(":")
@@ -96,4 +147,46 @@ def build_sampler(source: SamplerLike, n_trials: int, seed: int) -> BaseSampler:
             sampler = source(seed=seed)
         else:
             sampler = source(seed) if first and first.default is first.empty else source()
+    if not isinstance(sampler, BaseSampler):
+        raise TypeError(f"{source!r} must give an Optuna sampler, and gave {sampler!r}.")
+    seed_sequence(sampler, seed)
     return sampler.for_run(n_trials, seed) if isinstance(sampler, SwarmSampler) else sampler
+
+
+def sampler_fingerprint(entrant: Entrant, n_trials: int) -> Fingerprint:
+    """Return digests of a sampler's settings and, if it is the user's own, of its code."""
+    if isinstance(entrant.source, str):
+        return {}
+    sampler, name = build_sampler(entrant.source, n_trials, 0), entrant.name
+    if not isinstance(sampler, SwarmSampler):
+        seed_sampler(sampler, 0)
+        return fingerprint(name, {"class": type(sampler), **vars(sampler)})
+    own = sampler.settings
+    found = fingerprint(name, own.algorithm) | fingerprint(f"{name}'s class", type(sampler))
+    found[f"{name}'s size or budget"] = digest([own.population_size, own.n_trials])
+    if is_users(type(own.algorithm)):
+        found[f"{name}'s steps"] = _trial_run(own.algorithm, own.population_size)
+    return found
+
+
+def _trial_run(algorithm: Algorithm, population_size: int | None) -> str:
+    """Return a digest of a rule's steps on a bowl. They show what it reads from elsewhere, too."""
+    size, points = population_size or 10, []
+
+    def bowl(x: Any) -> float:
+        points.append(x.tolist())
+        return np.square(x - 1).sum()
+
+    variant: Any = "published" if algorithm.published else "unbiased"
+    budget = size + 12 * algorithm.slots(size)
+    with suppress(Exception):  # The rule may suit only its own problem's number of parameters.
+        minimize(
+            bowl,
+            [(-5, 5)] * 3,
+            algorithm,
+            variant=variant,
+            n_trials=budget,
+            population_size=size,
+            seed=0,
+        )
+    return digest(points)

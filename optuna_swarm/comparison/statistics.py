@@ -7,7 +7,7 @@ import math
 import numpy as np
 from scipy import stats
 
-from optuna_swarm.algorithms.base import Array
+from optuna_swarm.algorithms.draws import Array
 
 LEVEL = 0.05
 

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import math
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from optuna_swarm.algorithms.base import Algorithm, Array, Draws
+from optuna_swarm.algorithms.base import Algorithm
+from optuna_swarm.algorithms.draws import Array, Box, Draws
 from optuna_swarm.engine.repeats import TriedPoints
 from optuna_swarm.engine.space import Space
 
@@ -28,19 +31,39 @@ _PARENTS, _BLENDS = 8, 48
 _BLEND_DEVIATION = 0.6
 
 
+class Ranked(NamedTuple):
+    """Candidates, the best first, and the row of the rule's move that each stems from, if any."""
+
+    points: Array
+    rows: NDArray[np.intp] | None
+
+
+def shaped(points: Array, draws: Draws) -> Array:
+    """Return what a rule has drawn, unless it has the wrong shape."""
+    if (shape := np.asarray(points).shape) != draws.shape:
+        raise ValueError(f"A rule must return shape {draws.shape}, as draws.shape, got {shape}.")
+    return points
+
+
+def clipped(points: Array, box: Box) -> Array:
+    """Return a rule's points within the box, unless they hold NaN."""
+    inside = box.clip(points)
+    if math.isnan(np.vdot(inside, inside)):  # This is the quickest test for any NaN.
+        raise ValueError(f"A rule must return points without NaN, got {points!r}.")
+    return inside
+
+
 def moves(algorithm: Algorithm, slot: int, draws: Draws, space: Space, tried: TriedPoints) -> Array:
     """Return the points that a slot's rule draws, within the box and with one choice each."""
-    points = algorithm.propose(slot, draws)
-    if np.shape(points) != draws.shape or np.isnan(points).any():
-        raise ValueError(f"propose() must return shape {draws.shape} without NaN, got {points!r}.")
+    points = clipped(proposed := shaped(algorithm.propose(slot, draws), draws), draws.box)
     if algorithm.guided:
-        points = _spread(points, algorithm.position(slot), draws)
-    return _settle_choices(draws.box.clip(points), space, tried, draws.rng)
+        points = draws.box.clip(_spread(proposed, algorithm.position(slot), draws))
+    return _settle_choices(points, space, tried, draws.rng)
 
 
-def screened(points: Array, judge: Judge, draws: Draws, space: Space, settled: Array) -> Array:
+def screened(points: Array, judge: Judge, draws: Draws, space: Space, settled: Array) -> Ranked:
     """Return moves and their blends, the best first. ``settled`` is NaN for a free parameter."""
-    new = points
+    new, new_rows = points, np.arange(len(points))
     if (can_borrow := (space.steps > 0) & ~np.isnan(judge.donor)).any():
         is_borrowed = draws.rng.random((len(points), len(space.axes))) < draws.scalar()
         is_borrowed &= draws.scalar() < _BORROWING_SHARE
@@ -49,25 +72,32 @@ def screened(points: Array, judge: Judge, draws: Draws, space: Space, settled: A
     for remaining in range(min(judge.n_losses, 2), -1, -1):
         new = np.where(is_free, space.rounded(new), settled)
         if space.size < np.inf:  # On a grid, most candidates are copies of each other.
-            new = new[np.unique((new * np.sin(np.arange(len(is_free)) + 1)).sum(1), True)[1]]
-        judged.append((new, *judge(new)))
-        points, promise, is_risky = map(np.concatenate, zip(*judged, strict=True))
-        points = points[np.lexsort([-promise, is_risky])]
+            distinct = np.unique((new * np.sin(np.arange(len(is_free)) + 1)).sum(1), True)[1]
+            new, new_rows = new[distinct], new_rows[distinct]
+        judged.append((new, new_rows, *judge(new)))
+        points, rows, promise, is_risky = map(np.concatenate, zip(*judged, strict=True))
+        order = np.lexsort([-promise, is_risky])
         if remaining:
-            new = draws.box.clip(_blends(points[:_PARENTS], space, draws.rng))
-    return points
+            blends, parents = _blends(points[order[:_PARENTS]], space, draws.rng)
+            new, new_rows = draws.box.clip(blends), rows[order[parents]]
+    return Ranked(points[order], rows[order])
 
 
-def _blends(ranked: Array, space: Space, rng: np.random.Generator) -> Array:
-    """Move good candidates along their differences, and mix their choices."""
+def _blends(
+    ranked: Array, space: Space, rng: np.random.Generator
+) -> tuple[Array, NDArray[np.intp]]:
+    """Move good candidates along their differences, and mix their choices.
+
+    The second array has the index of the candidate that each blend started from.
+    """
     shares = rng.random((3, _BLENDS))
     shares[0] **= 2  # The better a candidate is, the more blends start from it.
-    start, one, other = ranked[(shares * len(ranked)).astype(int)]
+    start, one, other = ranked[parents := (shares * len(ranked)).astype(int)]
     moved = start + (one - other) * rng.normal(0, _BLEND_DEVIATION, (_BLENDS, 1))
-    if not space.choices:
-        return moved
-    is_kept = rng.random((_BLENDS, len(space.axes))) < rng.random((_BLENDS, 1))
-    return np.where(space.is_choice, np.where(is_kept[:, space.owners], start, other), moved)
+    if space.choices:
+        is_kept = rng.random((_BLENDS, len(space.axes))) < rng.random((_BLENDS, 1))
+        moved = np.where(space.is_choice, np.where(is_kept[:, space.owners], start, other), moved)
+    return moved, parents[0]
 
 
 def _spread(points: Array, start: Array, draws: Draws) -> Array:
@@ -82,9 +112,9 @@ def _spread(points: Array, start: Array, draws: Draws) -> Array:
     reach = draws.box.width * 10 ** draws.rng.uniform(*_DISTURBANCE, column)
     varied = stretched + disturbed * reach * draws.rng.standard_normal(draws.shape)
     # Long steps would pile up on the bounds, so half of those that overshoot stop short of them.
-    clipped = draws.box.clip(varied)
-    short = start + (clipped - start) * draws.vector()
-    return np.where((clipped != varied) & (draws.scalar() < 0.5), short, varied)
+    inside = draws.box.clip(varied)
+    short = start + (inside - start) * draws.vector()
+    return np.where((inside != varied) & (draws.scalar() < 0.5), short, varied)
 
 
 def _settle_choices(

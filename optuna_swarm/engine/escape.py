@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from optuna_swarm.algorithms.base import Array, Draws
+from optuna_swarm.algorithms.draws import Array, Draws
 from optuna_swarm.engine.space import Space
 from optuna_swarm.guide.archive import Archive, points_of
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from optuna_swarm.algorithms.base import Score
 from optuna_swarm.engine.space import NumberAxis, Values
@@ -28,6 +29,7 @@ class Evaluation:
         has_point: False if the trial ended before it used any parameter, even a fixed one.
         losses: With several objectives, the loss of each. The score's is :func:`common_loss`.
         ranges: The range that each integer or stepped parameter had in this trial.
+        carried: What the rule that proposed it wants to see again when it selects.
     """
 
     number: int
@@ -38,6 +40,7 @@ class Evaluation:
     has_point: bool = True
     losses: tuple[float, ...] = ()
     ranges: Mapping[str, NumberAxis] = field(default_factory=dict)
+    carried: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def trade_off(self) -> tuple[float, ...]:
@@ -63,6 +66,11 @@ def make_score(
         # Intermediate values compare only within one step, and a later step ranks higher.
         return (_PRUNED, -pruned_at, loss)
     return (_FEASIBLE, loss)
+
+
+def plain_scores(losses: Sequence[float]) -> list[Score]:
+    """Return the scores of losses without constraints. NaN is a failure."""
+    return [(_FEASIBLE, loss) if loss == loss else FAILURE for loss in losses]
 
 
 def is_feasible(score: Score) -> bool:

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from optuna_swarm.algorithms.base import Algorithm, Array, Draws
-from optuna_swarm.engine.candidates import screened
+from optuna_swarm.algorithms.base import Algorithm
+from optuna_swarm.algorithms.draws import Array, Draws
+from optuna_swarm.engine.candidates import Ranked, screened
 from optuna_swarm.engine.escape import jumps
 from optuna_swarm.engine.evaluation import Evaluation
 from optuna_swarm.engine.population import Population
@@ -145,10 +146,10 @@ class Optimizer:
             self._current += 1
             self._population.enter(self._current, self.schedule)
 
-    def _screened(self, number: int, fixed: Values, candidates: Array, draws: Draws) -> Array:
+    def _screened(self, number: int, fixed: Values, candidates: Array, draws: Draws) -> Ranked:
         space, archive = self.space, self._population.archive
         if not archive.best:
-            return candidates
+            return Ranked(candidates, np.arange(len(candidates)))
         if self._screen is None:
             # The import is late because SciPy's optimisers take longer to load than Optuna.
             from optuna_swarm.guide.covariance import Layout
@@ -170,4 +171,4 @@ class Optimizer:
             if (jumped := jumps(archive, is_free := np.isnan(settled), draws, space)) is None:
                 return screened(candidates, judge, draws, space, settled)
             jumped = np.where(is_free, jumped, settled)
-            return jumped[judge(jumped)[1].argsort(kind="stable")]
+            return Ranked(jumped[judge(jumped)[1].argsort(kind="stable")], None)

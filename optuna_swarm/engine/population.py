@@ -62,6 +62,7 @@ class Population:
             score = pareto_score(int(n_dominators), evaluation.number + 1)
         if self.is_moving:
             point = np.where(np.isnan(point), self.algorithm.position(slot), point)
+            self.algorithm.carried = evaluation.carried
             self.algorithm.select(slot, point, score)
         else:
             member = slot if slot < len(self._initial) else self._initial.worst()

@@ -121,7 +121,7 @@ class TriedPoints:
         free = {name: axis for name, axis in axes.items() if name not in self._fixed}
         if not free:
             return values
-        for candidate in chain(_nudges(values, free, rng), _grid(values, free, rng)):
+        for candidate in chain(nudges(values, free, rng), _grid(values, free, rng)):
             if candidate not in self:
                 return candidate
         self._is_exhausted = math.prod(float(axis.size) for axis in free.values()) <= _LONGEST_SCAN
@@ -144,7 +144,7 @@ def _point_on(branch: _Branch, values: Values) -> _Point:
     return tuple([values[name] for name in branch])
 
 
-def _nudges(values: Values, axes: dict[str, Axis], rng: np.random.Generator) -> Iterator[Values]:
+def nudges(values: Values, axes: dict[str, Axis], rng: np.random.Generator) -> Iterator[Values]:
     """Yield random neighbours, which lie ever further away and differ in ever more parameters."""
     names = list(axes)
     for attempt in range(_NUDGES):

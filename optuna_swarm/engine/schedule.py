@@ -8,8 +8,10 @@ points, and then runs the algorithm from its first iteration to its last.
 from __future__ import annotations
 
 import math
+import warnings
 import zlib
 from dataclasses import asdict, dataclass, replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,25 @@ _FIRST_OPEN_CYCLE = 100
 _GROWTH = 2
 # A cycle with fewer generations than this has no trials to spare for new random members.
 _SHORTEST_RESTART = 5
+
+
+class SmallBudgetWarning(UserWarning):
+    """The budget ends before the second generation does, so the search is nearly random.
+
+    Example:
+        >>> import warnings
+        >>> with warnings.catch_warnings():
+        ...     warnings.simplefilter("ignore", SmallBudgetWarning)
+    """
+
+
+def whole_number(name: str, value: int | None, smallest: int) -> int | None:
+    """Return a budget, population size or seed as a plain integer, unless it is out of range."""
+    if value is None:
+        return None
+    if not isinstance(value, Integral) or value < smallest:
+        raise ValueError(f"{name} must be a whole number of at least {smallest}, got {value!r}.")
+    return int(value)
 
 
 @dataclass(frozen=True)
@@ -126,9 +147,25 @@ class Schedule:
         length = length or self.n_trials or _FIRST_OPEN_CYCLE
         return max(SMALLEST_POPULATION, algorithm.default_size(dimensions, length))
 
-    def hypercube_size(self, algorithm: Algorithm) -> int:
-        """Return the size of the first Latin hypercube, drawn before any parameter is known."""
+    def planned_size(self, algorithm: Algorithm) -> int:
+        """Return the size of a first population that is drawn before any parameter is known."""
         return self.size_for(algorithm, dimensions=10)
+
+    def shortfall(self, algorithm: Algorithm) -> tuple[int, int] | None:
+        """If the budget is under two generations, return the trials of the first and of both."""
+        size = self.planned_size(algorithm)
+        needed = size + algorithm.slots(size)
+        return (size, needed) if self.n_trials and self.n_trials < needed else None
+
+    def warn_of_small_budget(self, algorithm: Algorithm) -> None:
+        if self.n_trials != 1 and (shortfall := self.shortfall(algorithm)):
+            warnings.warn(
+                f"A budget of {self.n_trials} trials is little more than random search: the "
+                "first {} are random, and two generations take {}. Raise n_trials, or lower "
+                "population_size.".format(*shortfall),
+                SmallBudgetWarning,
+                stacklevel=1,
+            )
 
     def _next_cycle(self, number: int, algorithm: Algorithm, dimensions: int) -> Cycle:
         last = self.cycles[-1] if self.cycles else None
@@ -138,8 +175,8 @@ class Schedule:
         length = remaining if remaining > 0 else self._open_length(algorithm, dimensions)
         if last is None:
             size = self.size_for(algorithm, dimensions, length)
-            if algorithm.latin_hypercube:
-                size = self.hypercube_size(algorithm)
+            if algorithm.plans_first_population:
+                size = self.planned_size(algorithm)
             first_move = max(size, number)
             end = max(now + length, first_move)
             return Cycle(0, first_move, end, size, algorithm.slots(size), 0)

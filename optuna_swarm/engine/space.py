@@ -14,7 +14,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from optuna_swarm.algorithms.base import Array, Box
+from optuna_swarm.algorithms.draws import Array, Box
 
 # Parameter values by name. Each is a number, or the index of a choice.
 Values: TypeAlias = dict[str, float]

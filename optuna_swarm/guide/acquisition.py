@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from optuna_swarm.algorithms.base import Array
+from optuna_swarm.algorithms.draws import Array
 from optuna_swarm.guide.gaussian_process import GaussianProcess
 from optuna_swarm.guide.hyperparameters import Hyperparameters, warped
 from optuna_swarm.guide.pareto import Front

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optuna_swarm.algorithms.base import Array, Score
+from optuna_swarm.algorithms.base import Score
+from optuna_swarm.algorithms.draws import Array
 from optuna_swarm.guide.pareto import Front
 
 _BEST = 100

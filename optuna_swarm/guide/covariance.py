@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import lapack
 
-from optuna_swarm.algorithms.base import Array, Box
+from optuna_swarm.algorithms.draws import Array, Box
 
 # Jitter relative to the diagonal keeps the Cholesky factorisation safe however large the trend is.
 _RELATIVE_JITTER = 1e-11

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy.special import ndtr
 
-from optuna_swarm.algorithms.base import Array
+from optuna_swarm.algorithms.draws import Array
 from optuna_swarm.guide.covariance import full_quadratic, inverse_factor, matern
 from optuna_swarm.guide.hyperparameters import Hyperparameters
 

@@ -10,7 +10,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from optuna_swarm.algorithms.base import Array
+from optuna_swarm.algorithms.draws import Array
 
 # With two losses, the reference point lies this share of the front's extent beyond its worst ends.
 # With more it lies nearer, or the front's edges would hold most of the volume.

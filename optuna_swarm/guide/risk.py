@@ -8,7 +8,7 @@ from contextlib import suppress
 import numpy as np
 from scipy.special import ndtr
 
-from optuna_swarm.algorithms.base import Array
+from optuna_swarm.algorithms.draws import Array
 from optuna_swarm.guide.archive import Observation, points_of
 from optuna_swarm.guide.covariance import InputScaling, Layout, squared_distances
 from optuna_swarm.guide.gaussian_process import GaussianProcess

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
-from optuna_swarm.algorithms.base import Array
+from optuna_swarm.algorithms.draws import Array
 from optuna_swarm.guide.acquisition import LossModel, choose_acquisition
 from optuna_swarm.guide.archive import Archive, Observation, losses_of, points_of
 from optuna_swarm.guide.covariance import Layout

@@ -1,8 +1,19 @@
 """Checks that an output folder is unused, or holds earlier work with the same settings."""
 
+import json
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """Return the object in one of our JSON files, or name the file if it is damaged."""
+    try:
+        return {**json.loads(path.read_bytes())}
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"{path} is damaged ({error}). Restore it, or choose another --out."
+        ) from None
 
 
 def check_format(version: int, newest: int, source: Path) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 import plotly.graph_objects as go
 from plotly.offline import get_plotlyjs
 
-from optuna_swarm.reporting.tables import shown
+from optuna_swarm.reporting.tables import Best, printable, shown
 
 
 class Page:
@@ -20,7 +20,7 @@ class Page:
         self._parts: list[str] = []
 
     def heading(self, text: str) -> None:
-        self._parts.append(f"<h2>{escape(text)}</h2>")
+        self._parts.append(f"<h2>{escape(printable(text))}</h2>")
 
     def paragraph(self, text: str, style: str = "") -> None:
         """Add a paragraph. ``style`` is ``"lead"``, ``"caution"``, ``"aside"`` or ``"code"``."""
@@ -30,13 +30,18 @@ class Page:
         self, names: Sequence[str], rows: Iterable[Sequence[Any]], stressed: int = -1
     ) -> None:
         body = list(rows)
-        is_text = [any(isinstance(row[j], str) for row in body) for j in range(len(names))]
+        is_text = [
+            isinstance(next((row[j] for row in body if row[j] is not None), 0), str)
+            for j in range(len(names))
+        ]
+
+        def text(cell: Any) -> str:
+            plain = escape(printable(" ".join(shown(cell).split())))
+            return f"<b>{plain}</b>" if isinstance(cell, Best) else plain
 
         def line(tag: str, cells: Sequence[Any], style: str = "") -> str:
-            kinds = ("" if text else ' class="number"' for text in is_text)
-            inner = (
-                f"<{tag}{k}>{escape(shown(c))}</{tag}>" for k, c in zip(kinds, cells, strict=True)
-            )
+            kinds = ("" if is_word else ' class="number"' for is_word in is_text)
+            inner = (f"<{tag}{k}>{text(c)}</{tag}>" for k, c in zip(kinds, cells, strict=True))
             return f'<tr class="{style}">{"".join(inner)}</tr>'
 
         lines = (line("td", row, "stressed" * (at == stressed)) for at, row in enumerate(body))

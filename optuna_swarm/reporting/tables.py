@@ -6,6 +6,7 @@ import csv
 import io
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -18,7 +19,22 @@ _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "<": r"\textless{}",
     ">": r"\textgreater{}",
     "[": "{[}",
+    "|": r"\textbar{}",
+    "±": r"$\pm$",
 }
+
+
+class Best(float):
+    """A number that tables for people show in bold."""
+
+
+def printable(text: str) -> str:
+    """Escape control characters, which in a name could move a terminal's cursor or set colours."""
+    return "".join(repr(c)[1:-1] if _is_control(c) else c for c in text)
+
+
+def _is_control(character: str) -> bool:
+    return not character.isprintable() and unicodedata.category(character) != "Zs"
 
 
 def shown(value: Any) -> str:
@@ -54,19 +70,31 @@ def _csv_cell(cell: Any) -> Any:
 
 def as_markdown(names: Sequence[str], rows: Iterable[Iterable[Any]]) -> str:
     lines = [names, ["---"] * len(names), *rows]
-    cells = ((markdown_text(shown(cell)) for cell in line) for line in lines)
+    cells = (
+        (_stressed(cell, markdown_text(shown(cell)), "**", "**") for cell in line) for line in lines
+    )
     return "".join(f"| {' | '.join(line)} |\n" for line in cells)
 
 
 def markdown_text(text: str) -> str:
-    return re.sub(r"[\\|<*`\[]", r"\\\g<0>", " ".join(text.split()))
+    return re.sub(r"[\\|<*`\[_~&$]", r"\\\g<0>", printable(" ".join(text.split())))
 
 
-def as_latex(names: Sequence[str], rows: Iterable[Iterable[Any]]) -> str:
+def as_latex(names: Sequence[str], rows: Iterable[Iterable[Any]], kind: str = "tabular") -> str:
+    """Return a table in the environment ``kind``. A ``longtable`` has its header on each page."""
     escapes, body = str.maketrans(_LATEX), [list(row) for row in rows]
-    header, *lines = (
-        " & ".join(shown(c).translate(escapes) for c in line) + r" \\" for line in (names, *body)
-    )
+
+    def text(cell: Any) -> str:
+        plain = printable(" ".join(shown(cell).split())).translate(escapes)
+        return _stressed(cell, plain, r"\textbf{", "}")
+
+    header, *lines = (" & ".join(map(text, line)) + r" \\" for line in (names, *body))
     columns = "".join("l" if isinstance(cell, str) else "r" for cell in body[0])
-    parts = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", header, r"\hline", *lines, r"\hline"]
-    return "\n".join([*parts, r"\end{tabular}", ""])
+    head = [r"\hline", header, r"\hline", *[r"\endhead"] * (kind == "longtable")]
+    return "\n".join(
+        [rf"\begin{{{kind}}}{{{columns}}}", *head, *lines, r"\hline", rf"\end{{{kind}}}", ""]
+    )
+
+
+def _stressed(cell: Any, text: str, before: str, after: str) -> str:
+    return f"{before}{text}{after}" if isinstance(cell, Best) else text

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
-from kelm_models.messages import catalogue
+from optuna_swarm.reporting.messages import catalogue
 from tests.cli.processes import TUNE, metrics
 from tests.environment import ROOT
 
@@ -128,15 +128,16 @@ def test_a_chinese_report_has_no_english(kelm, table, open_offline, target):
     assert "已跳过 1 个空行" in page.inner_text("body")
 
 
-def test_the_catalogue_has_every_message_with_its_fields():
+@pytest.mark.parametrize("package", ["kelm_models", "optuna_swarm"])
+def test_the_catalogue_has_every_message_with_its_fields(package):
     def fields(template):
         return {part[1:] for part in string.Formatter().parse(template) if part[1]}
 
-    trees = (ast.parse(path.read_bytes()) for path in (ROOT / "kelm_models").rglob("*.py"))
+    trees = (ast.parse(path.read_bytes()) for path in (ROOT / package).rglob("*.py"))
     calls = (node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Call))
     firsts = (call.args[0] for call in calls if getattr(call.func, "id", "") == "Message")
     assert {first.value for first in firsts if isinstance(first, ast.Constant)} == set(
-        catalogue("zh")
+        catalogue(package, "zh")
     )
-    for english, chinese in catalogue("zh").items():
+    for english, chinese in catalogue(package, "zh").items():
         assert fields(english) == fields(chinese), english

@@ -6,7 +6,7 @@ import scikit_posthocs
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from optuna_swarm import DBOSampler, WOASampler, compare, visualization
+from optuna_swarm import DBOSampler, Problem, WOASampler, compare, visualization
 from optuna_swarm.comparison.paired_tests import PairedTests
 from optuna_swarm.comparison.statistics import corrected_t, critical_difference, holm, seeds_needed
 
@@ -95,7 +95,7 @@ def test_samplers_in_any_form_get_equal_budgets_and_paired_seeds(tmp_path):
     )
     assert "'=<b>_object" in (tmp_path / "results.csv").read_text()
     assert r"=\textless{}b\textgreater{}\_object" in (tmp_path / "summary.tex").read_text()
-    assert r"=\<b>_object" in (tmp_path / "summary.md").read_text()
+    assert r"=\<b>\_object" in (tmp_path / "summary.md").read_text()
 
 
 def test_an_interrupted_comparison_repeats_no_finished_trial(tmp_path):
@@ -112,7 +112,8 @@ def test_an_interrupted_comparison_repeats_no_finished_trial(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         compare(objective, ["tpe"], out=tmp_path, **options)
     resumed = compare(objective, ["tpe"], out=tmp_path, **options)
-    assert len(calls) == 2 * 2 * 15 + 1
+    # Beside the interrupted trial, two of each of the two stored runs are evaluated again.
+    assert len(calls) == 2 * 2 * 15 + 1 + 2 * 2
     unbroken = compare(objective, ["tpe"], **options)
     assert [run.curve for run in resumed.runs] == [run.curve for run in unbroken.runs]
     assert resumed.summary["best"][0] == resumed.results["validation"][:2].max()
@@ -144,3 +145,56 @@ def test_plots_by_generation():
     other = optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
     other.optimize(sphere, 25)
     assert visualization.plot_diversity(other).data[0].x == (0, 1, 2)
+
+
+def test_a_winner_is_named_only_when_it_is_significantly_ahead_of_all():
+    noise = np.array([[0, 1, 2], [1, 2, 0], [2, 0, 1]] * 3 + [[0, 1, 2]])
+    level, two, one = (paired_tests(noise + gaps) for gaps in ([0, 0, 0], [0, 0, 9], [5, 0, 9]))
+    assert level.recommendation().startswith("No winner can be named")
+    assert two.recommendation().startswith("No single winner among a, b. ")
+    assert one.recommendation().startswith("b has the best mean rank, 1, and is significantly")
+
+
+def test_three_seeds_get_no_verdict():
+    ours = paired_tests([[1, 2, 3]] * 3)
+    assert ours.friedman == pytest.approx(0.04979, abs=1e-5)
+    assert ours.findings() == [
+        "Too few seeds: with 3, no difference could be significant. That takes at least 7."
+    ]
+
+
+@pytest.mark.filterwarnings("ignore::optuna_swarm.SmallBudgetWarning")
+def test_a_search_that_never_gets_going_is_marked_beside_its_results(tmp_path):
+    samplers = ["cwoa:published", "ga:published", "ngo:published", "dbo:unbiased"]
+    comparison = compare(sphere, samplers, n_trials=50, seeds=1, n_jobs=1, out=tmp_path)
+    first, short = "only its random first generation", "under two generations"
+    assert comparison.summary["note"].tolist() == [first, first, short, "", ""]
+    assert "two generations take 230" in comparison.cautions()[0]
+    for name in ("summary.csv", "summary.md", "summary.tex", "report.html"):
+        assert (tmp_path / name).read_text("utf-8").count(first) == 2
+
+
+@pytest.mark.parametrize("objective", [sphere, Problem(lambda x: abs(x - 1).sum(), [(-5, 5)] * 2)])
+def test_a_sampler_that_ignores_its_seed_counts_as_one_run(objective):
+    samplers = {
+        "de": "de",
+        "fixed": optuna.samplers.QMCSampler(),
+        "scrambled": optuna.samplers.QMCSampler(scramble=True, seed=0),
+    }
+    comparison = compare(objective, samplers, n_trials=20, seeds=8, n_jobs=1)
+    assert comparison.summary["note"].tolist() == ["", "the same run for every seed", "", ""]
+    assert comparison.results.groupby("sampler")["validation"].nunique()["scrambled"] == 8
+    (contest,) = comparison.contests
+    assert contest.tests["p"].isna().tolist() == [True, False, False]
+    others = contest.scores.drop(columns="fixed (stock)").to_numpy()
+    assert contest.friedman == pytest.approx(stats.friedmanchisquare(*others.T).pvalue)
+    assert "counts as one and is not tested" in contest.findings()[0]
+
+
+def test_names_stay_text_in_every_summary(tmp_path):
+    name = "_a_ \x1b[31m|&amp;$x$"
+    options = {"n_trials": 9, "seeds": 1, "n_jobs": 1, "out": tmp_path}
+    comparison = compare({name: sphere}, {name: "de"}, **options)
+    assert r"\_a\_ \\x1b\[31m\|\&amp;\$x\$" in str(comparison)
+    for file in ("summary.md", "summary.tex", "suite.tex"):
+        assert "\x1b" not in (tmp_path / file).read_text()

@@ -9,7 +9,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import Matern
 
 from optuna_swarm import SAMPLERS, Algorithm, SwarmSampler
-from optuna_swarm.algorithms.base import Box
+from optuna_swarm.algorithms.draws import Box
 from optuna_swarm.guide import covariance
 from optuna_swarm.guide.archive import Archive, Observation
 from optuna_swarm.guide.covariance import InputScaling, Layout

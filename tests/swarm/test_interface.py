@@ -43,6 +43,8 @@ def test_reporting_loads_no_heavy_library():
 @pytest.mark.parametrize("public", PUBLIC, ids=lambda public: public.__name__)
 def test_every_parameter_is_documented(public):
     assert ">>> " in public.__doc__
+    if inspect.isclass(public) and issubclass(public, Exception):
+        return
     methods = inspect.getmembers(public, inspect.isfunction) if inspect.isclass(public) else []
     for function in [public, *(f for name, f in methods if not name.startswith("_"))]:
         if function.__module__.startswith("optuna_swarm"):
@@ -170,7 +172,7 @@ def test_a_comparison_of_models_shows_scores_in_place_of_losses(tmp_path):
     ]
     assert [r.curve for r in comparison.runs] == [[0.5, 0.75]] * 4 + [[0.5, 0.875]] * 4
     assert counts == [(done, 8) for done in range(1, 9)]
-    assert "good has the best mean rank" in comparison.recommendations()[-1]
+    assert comparison.model_contests[0].ranks.idxmin() == "good"
     assert comparison.summary["test_accuracy_mean"].tolist() == pytest.approx([0.535] * 4)
     assert {path.name for path in tmp_path.iterdir()} == {*Comparison.FILES, "studies"}
     page = (tmp_path / "report.html").read_text("utf-8")

@@ -7,7 +7,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from optuna_swarm import SAMPLERS
-from optuna_swarm.algorithms.base import Box, Draws, Group
+from optuna_swarm.algorithms.base import Group
+from optuna_swarm.algorithms.draws import Box, Draws
 
 BOX = Box(np.array([-10.0, -10.0]), np.array([10.0, 10.0]))
 # The mean is (2, 1). Member 1 is the best and member 3 the worst.
@@ -248,12 +249,12 @@ class TestAdaptiveEvolution:
             assert evolution.members.points[0, 0] == (1.5 if score == 9 else score)
             tell(evolution, 1, [0, 0], 9)
             evolution.advance()
-        assert evolution.restarting.tolist() == [True, False, False, False]
+        assert evolution.restarting == [True, False, False, False]
         assert_allclose(move(evolution, 0, [0, 0.75]), [-10, 5])
         tell(evolution, 0, [-10, 5], 99)
         evolution.advance()
         assert_array_equal(evolution.members.points[0], [-10, 5])
-        assert not evolution.restarting.any()
+        assert not any(evolution.restarting)
 
 
 class TestBaselines:

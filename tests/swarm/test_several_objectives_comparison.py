@@ -40,7 +40,8 @@ def test_hypervolumes_by_hand():
     volumes = np.array([2 * 0.3 + 2.4 * 3.3, 0.4 * 0.3, 0])
     assert_allclose(derived.results["hypervolume"], volumes / (4.4 * 3.3))
     assert [len(run.front) for run in derived.runs] == [2, 2, 0]
-    assert "on hypervolume: good has the best mean rank" in derived.recommendations()[-1]
+    assert derived.contests[-1].title.endswith("on hypervolume")
+    assert derived.contests[-1].ranks.to_dict() == {"good": 1, "poor": 2, "none": 3}
     with pytest.raises(ValueError, match="No run has a feasible trial"):
         compare_points({"none": points["none"]})
 
@@ -76,7 +77,8 @@ def test_a_folder_that_grows_equals_one_call(tmp_path):
     compare(objective, small, out=tmp_path, **OPTIONS | {"seeds": 1})
     grown = compare(objective, small | {"de": "de"}, out=tmp_path, **OPTIONS)
     compare(objective, small, out=tmp_path, reference_point=[1000, -1], **OPTIONS)
-    assert len(calls) == 3 * 2 * 15 + 1
+    # Each call evaluates two trials of each stored run again, and it finds 1, 2 and 4 of them.
+    assert len(calls) == 3 * 2 * 15 + 1 + 2 * (1 + 2 + 4)
     whole = compare(objective, small | {"de": "de"}, **OPTIONS | {"n_jobs": 2})
     assert [run.curve for run in grown.runs] == [run.curve for run in whole.runs]
     for other in (MIXED[::-1], ["minimize"], None):
@@ -87,7 +89,7 @@ def test_a_folder_that_grows_equals_one_call(tmp_path):
 def test_one_direction_in_a_list_is_a_direction(tmp_path):
     options = {"directions": ["maximize"], "out": tmp_path}
     assert compare_points({"a": [1, 2]}, **options).results["validation"][0] == 2
-    assert json.loads((tmp_path / "comparison.json").read_text()) == {"format_version": 1}
+    assert json.loads((tmp_path / "comparison.json").read_text()) == {"format_version": 2}
     with pytest.raises(ValueError, match=r"other directions \(maximize\)"):
         compare_points({"a": [1, 2]}, **options | {"directions": ["minimize"]})
 

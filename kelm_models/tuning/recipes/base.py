@@ -104,6 +104,12 @@ class Recipe:
         """Parameters that are known to be good, to be tried first."""
         return {}
 
+    def untuned(self) -> dict[str, Any]:
+        """The searched parameters as the estimator has them by default, for an ablation."""
+        defaults = self.estimators[self.task.classifies](**self.constants).get_params()
+        # Standardised features each add to a distance, while sparse rows have a length of 1.
+        return defaults | {"gamma": 1 / self.n_features if self.scaling else 1.0} | self.start()
+
     def model(self, settings: Settings) -> Any:
         """The unfitted estimator, which takes scaled rows."""
         return self.estimators[self.task.classifies](**self.constants, **settings)

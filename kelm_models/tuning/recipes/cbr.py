@@ -25,6 +25,9 @@ class CBRRecipe(Recipe):
         weights = {f"weight_{j}": FloatDistribution(0, 1) for j in range(self.n_features)}
         return SearchSpace(weights, {"n_neighbors": 3})
 
+    def untuned(self) -> dict[str, Any]:
+        return dict.fromkeys(self.space().searched, 1.0) | dict(self.space().fixed)
+
     def prepare(self) -> None:
         self._to_unit_range = Scaling.to_unit_range(self.training.with_weight().rows)
         self._order = FoldOrder.of(self.folds)

@@ -88,6 +88,10 @@ class AutoencoderRecipe(StackedRecipe):
         searched = _HYBRID | widths | {"C_ae": log_range(1e-4, 1e2)}
         return SearchSpace(searched, {"coef0": 1.0})
 
+    def untuned(self) -> dict[str, Any]:
+        first, last = (defaults := super().untuned())["widths"]
+        return defaults | {"width_1": first, "width_2": last, "gamma": 1 / last}
+
     def model(self, settings: Settings) -> Any:
         rest = dict(settings)
         widths = rest.pop("width_1"), rest.pop("width_2")

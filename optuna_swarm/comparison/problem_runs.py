@@ -1,0 +1,199 @@
+"""Runs on a :class:`Problem`, each stored as one small record: its curve and a few points."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import optuna
+from optuna.samplers import BaseSampler, RandomSampler
+from optuna.storages import InMemoryStorage
+from optuna.study import StudyDirection
+from threadpoolctl import threadpool_limits
+
+from optuna_swarm.adapter.sampler import SwarmSampler
+from optuna_swarm.algorithms.draws import Array
+from optuna_swarm.comparison.fingerprints import (
+    Fingerprint,
+    changes,
+    digest,
+    fingerprint,
+    is_users,
+    lasting,
+)
+from optuna_swarm.comparison.problems import Problem
+from optuna_swarm.comparison.runs import (
+    ComparisonRun,
+    RunResult,
+    Steps,
+    are_same,
+    check_has_best,
+    stale_point,
+    stale_run,
+)
+from optuna_swarm.comparison.samplers import REVISION, sampler_fingerprint
+from optuna_swarm.comparison.study_runs import OneAtATime, quiet_optuna
+from optuna_swarm.optimize import minimize
+from optuna_swarm.reporting.files import replace_files
+from optuna_swarm.reporting.folders import read_json
+
+# What is stored of a run, as JSON. The first of its "points" is the best one.
+Record: TypeAlias = dict[str, Any]
+
+# A curve is stored at no more than this many trials, at even distances.
+_MOST_STEPS = 1000
+# Beside the best point, up to this many are stored. Most are early ones, which lie far apart.
+_MOST_PROBES = 12
+
+
+@dataclass(frozen=True)
+class ProblemRunner:
+    """Runs our methods and random search through :func:`minimize`, and others in memory.
+
+    The caller writes the records, so the workers need no access to the folder.
+    """
+
+    problem: Problem
+    n_trials: int
+    direction: StudyDirection
+    folder: Path | None
+    noisy: bool
+    _before: dict[str, Fingerprint] = field(default_factory=dict)
+
+    def recall_job(self, run: ComparisonRun) -> Callable[[], Record] | None:
+        if not self.folder:
+            return None
+        if run.entrant.label not in self._before:
+            self._before[run.entrant.label] = self._fingerprint(run)
+        path = self._path(run)
+        return partial(self._recall, run, read_json(path)) if path.exists() else None
+
+    def run_job(self, run: ComparisonRun) -> Callable[[], Record]:
+        return partial(self._run, run)
+
+    def keep(self, run: ComparisonRun, outcome: Record) -> RunResult:
+        if outcome.pop("is_new", False) and self.folder:
+            (path := self._path(run)).parent.mkdir(exist_ok=True)
+            replace_files({path: json.dumps(outcome, separators=(",", ":")).encode()})
+        best, *others = outcome["points"]
+        return RunResult(
+            run,
+            params={f"x{j}": value for j, value in enumerate(best)},
+            test={},
+            seconds=outcome["seconds"],
+            steps=Steps(np.array(outcome["trials"]), np.array(outcome["curve"]), self.n_trials),
+            path=digest(others[1:]),
+            is_current=outcome["revision"] == REVISION,
+        )
+
+    def _run(self, run: ComparisonRun) -> Record:
+        start, recorder = time.perf_counter(), _Recorder(self.problem, self.n_trials)
+        # The number of BLAS threads changes the last digits, which must not depend on n_jobs.
+        with threadpool_limits(1, "blas"):
+            best = self._search(run, replace(self.problem, f=recorder))
+        seconds, values = time.perf_counter() - start, recorder.values()
+        curve = (np.fmax if self.direction == StudyDirection.MAXIMIZE else np.fmin).accumulate(
+            values
+        )
+        check_has_best(run, curve[-1])
+        steps, before = Steps.of(curve, _MOST_STEPS), self._before.get(run.entrant.label)
+        return {
+            "is_new": True,
+            "seconds": seconds,
+            "trials": steps.trials.tolist(),
+            "curve": steps.values.tolist(),
+            "points": [best(), *recorder.points.values()],
+            "values": [curve[-1], *values[list(recorder.points)]],
+            "revision": REVISION,
+            "fingerprint": lasting(before, self._fingerprint(run)) if before else {},
+        }
+
+    def _search(self, run: ComparisonRun, problem: Problem) -> Callable[[], list[float]]:
+        """Spend the budget, and return a function that gives the best point, if there is one."""
+        if (options := self._options_of_minimize(run.make_sampler(self.n_trials))) is None:
+            with quiet_optuna():
+                storage = InMemoryStorage()
+                study = optuna.create_study(storage=storage, direction=self.direction)
+                OneAtATime(problem, self.n_trials)(run, study, storage)
+            return lambda: list(study.best_params.values())
+        is_flipped = self.direction == StudyDirection.MAXIMIZE
+        return minimize(
+            (lambda x: np.negative(problem.f(x))) if is_flipped else problem.f,
+            problem.bounds,
+            n_trials=self.n_trials,
+            seed=run.seed,
+            vectorized=problem.vectorized,
+            **options,
+        ).x.tolist
+
+    def _options_of_minimize(self, sampler: BaseSampler) -> dict[str, Any] | None:
+        if type(sampler) is RandomSampler:
+            return {"method": "random"}
+        if not isinstance(sampler, SwarmSampler) or is_users(type(sampler)):
+            return None
+        if (own := sampler.settings).n_trials != self.n_trials:
+            return None
+        return {
+            "method": own.algorithm,
+            "variant": own.variant,
+            "population_size": own.population_size,
+        }
+
+    def _recall(self, run: ComparisonRun, record: Record) -> Record:
+        """Return a stored run, unless the problem and the sampler would not give it now."""
+        changed = changes(record["fingerprint"], self._before[run.entrant.label])
+        points = np.array(record["points"])
+        if points.shape[1] != len(np.asarray(self.problem.bounds)) or (changed and self.noisy):
+            raise stale_run(run, changed)
+        if not self.noisy:
+            for then, now in zip(record["values"], self.problem.values_at(points), strict=True):
+                if not are_same(then, now):
+                    raise stale_point(run, then, now, changed)
+        if not changed:
+            return record
+        anew = self._run(run)
+        if not all(are_same(record[key], anew[key]) for key in ("trials", "curve", "points")):
+            raise stale_run(run, changed)
+        return anew | {"seconds": record["seconds"]}
+
+    def _fingerprint(self, run: ComparisonRun) -> Fingerprint:
+        return fingerprint(run.model, self.problem) | sampler_fingerprint(
+            run.entrant, self.n_trials
+        )
+
+    def _path(self, run: ComparisonRun) -> Path:
+        assert self.folder
+        return self.folder / "runs" / f"{run.name}.json"
+
+
+class _Recorder:
+    """Stands in for a problem's function, and keeps all of its values and some of its points."""
+
+    def __init__(self, problem: Problem, n_trials: int) -> None:
+        self.points: dict[int, list[float]] = {}
+        self._problem, self._returned, self._count = problem, list[Any](), 0
+        count = max(2, min(n_trials // 10, _MOST_PROBES))
+        wanted = np.unique(np.geomspace(1, n_trials, count).round().astype(int) - 1)
+        self._wanted = [n_trials, *wanted[::-1].tolist()]
+
+    def __call__(self, x: Array) -> Any:
+        first = self._count
+        self._count += len(x) if self._problem.vectorized else 1
+        while self._wanted[-1] < self._count:
+            number = self._wanted.pop()
+            self.points[number] = np.atleast_2d(x)[number - first].tolist()
+        returned = self._problem.f(x)
+        # An array is copied, since the function may use it again.
+        self._returned.append(returned if isinstance(returned, float) else np.array(returned))
+        return returned
+
+    def values(self) -> Array:
+        if all(isinstance(value, float) for value in self._returned):
+            return np.array(self._returned)
+        return np.concatenate([np.ravel(value) for value in self._returned], dtype=float)

@@ -1,0 +1,319 @@
+"""Runs that are Optuna studies, which hold every trial and can be resumed between any two."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import optuna
+from optuna import Study, Trial
+from optuna.pruners import NopPruner
+from optuna.samplers import RandomSampler
+from optuna.storages import BaseStorage, InMemoryStorage
+from optuna.study import StudyDirection
+from optuna.trial import FrozenTrial, TrialState
+from threadpoolctl import threadpool_limits
+
+from optuna_swarm.adapter.hypervolume import is_on_front, loss_table
+from optuna_swarm.adapter.private import seed_sampler
+from optuna_swarm.adapter.sampler import sampler_identity
+from optuna_swarm.adapter.tags import without_addresses
+from optuna_swarm.comparison.fingerprints import Fingerprint, changes, digest, fingerprint, lasting
+from optuna_swarm.comparison.runs import (
+    ComparisonRun,
+    RunResult,
+    StaleError,
+    Steps,
+    are_same,
+    check_has_best,
+    stale_point,
+    stale_run,
+)
+from optuna_swarm.comparison.samplers import REVISION, Entrant, build_sampler, sampler_fingerprint
+from optuna_swarm.storage.attributes import setdefault_attr
+from optuna_swarm.storage.batched import transaction
+from optuna_swarm.storage.opening import open_storage
+
+Objective: TypeAlias = Callable[[Trial], float | Sequence[float]]
+# A function that runs the remaining trials of a run's study, and returns any test metrics.
+Optimize: TypeAlias = Callable[[ComparisonRun, Study, BaseStorage], dict[str, float | None]]
+
+# The study's user attribute that marks a run as finished, and holds its test metrics and time.
+_RESULT_KEY = "comparison_result"
+# This one holds the fingerprint of the objective and the sampler, and the samplers' revision.
+_ORIGIN_KEY = "comparison_origin"
+# A tenth of a stored run's trials are evaluated again, within these limits.
+_FEWEST_PROBES, _MOST_PROBES = 2, 16
+
+
+@dataclass(frozen=True)
+class OneAtATime:
+    """Optimises an Optuna objective trial by trial."""
+
+    objective: Objective
+    n_trials: int
+
+    def __call__(self, run: ComparisonRun, study: Study, storage: BaseStorage) -> dict[str, Any]:
+        for _ in self.trials(run, study, storage):
+            pass
+        return {}
+
+    def trials(
+        self, run: ComparisonRun, study: Study, storage: BaseStorage
+    ) -> Iterator[FrozenTrial]:
+        """Run the trials that the study lacks, and yield each."""
+        study.sampler, ended = run.make_sampler(self.n_trials), list[FrozenTrial]()
+        # The number of BLAS threads changes the last digits, which must not depend on n_jobs.
+        with threadpool_limits(1, "blas"):
+            for number in range(len(_finished(study)), self.n_trials):
+                # Optuna's samplers resume as exactly as ours if they are seeded for each trial.
+                seed_sampler(study.sampler, (run.seed, number))
+                # An interrupted trial is rolled back, and is run again on resume.
+                with transaction(study, storage):
+                    study.optimize(self.objective, 1, callbacks=[lambda _, t: ended.append(t)])
+                yield ended.pop()
+
+
+@dataclass(frozen=True)
+class StudyRunner:
+    """Runs studies in a shared storage, in a file each, or else in memory.
+
+    Attributes:
+        settings: All that the results are declared to depend on, apart from a run's model and
+            sampler. Their digest is part of a study's name in a shared storage.
+        folder: Where the study files go if there is no ``storage``.
+        check: The caller's own test of a stored study.
+    """
+
+    optimize: Optimize
+    n_trials: int
+    settings: Mapping[str, Any]
+    directions: list[StudyDirection]
+    folder: Path | None
+    storage: str | None
+    noisy: bool = False
+    validates: bool = False
+    check: Callable[[ComparisonRun, Study], object] | None = None
+    _before: dict[str, Fingerprint] = field(default_factory=dict)
+
+    def recall_job(self, run: ComparisonRun) -> Callable[[], RunResult | None] | None:
+        if not (self.storage or self.folder):
+            return None
+        if run.entrant.label not in self._before:
+            self._before[run.entrant.label] = self._fingerprint(run)
+        return partial(self._recall, run) if self.storage or self._path(run).exists() else None
+
+    def run_job(self, run: ComparisonRun) -> Callable[[], RunResult]:
+        return partial(self._run, run)
+
+    def keep(self, run: ComparisonRun, outcome: RunResult) -> RunResult:
+        return outcome
+
+    def _run(self, run: ComparisonRun) -> RunResult:
+        with quiet_optuna(), self._open(run) as (storage, name):
+            study = optuna.create_study(
+                storage=storage, study_name=name, directions=self.directions, load_if_exists=True
+            )
+            _check_same_sampler(study, run)
+            before = self._before.get(run.entrant.label, {})
+            if not study.get_trials(deepcopy=False):
+                study.set_user_attr(_ORIGIN_KEY, {"revision": REVISION, "fingerprint": before})
+            start = time.perf_counter()
+            try:
+                test = dict(self.optimize(run, study, storage))
+                seconds = time.perf_counter() - start
+            finally:
+                if before:
+                    self._note_fingerprint(run, study)
+            own = {"validation": test.pop("validation")} if self.validates else {}
+            stored = study.user_attrs.get(_RESULT_KEY, {})
+            study.set_user_attr(_RESULT_KEY, {"test": test, "seconds": seconds} | stored | own)
+            return self._result(run, study)
+
+    def _recall(self, run: ComparisonRun) -> RunResult | None:
+        with quiet_optuna(), self._open(run) as (storage, name):
+            try:
+                study = optuna.load_study(storage=storage, study_name=name, sampler=RandomSampler())
+            except KeyError:
+                return None
+            _check_same_directions(study, self.directions)
+            _check_same_sampler(study, run)
+            if trials := _finished(study):
+                self._check_trials(run, study, trials)
+            stored = study.user_attrs.get(_RESULT_KEY)
+            is_finished = stored and ("validation" in stored or not self.validates)
+            return self._result(run, study) if is_finished else None
+
+    def _check_trials(self, run: ComparisonRun, study: Study, trials: list[FrozenTrial]) -> None:
+        """Refuse stored trials that the objective and the sampler would not give now."""
+        if self.check:
+            self.check(run, study)
+        stored = study.user_attrs.get(_ORIGIN_KEY, {}).get("fingerprint")
+        changed = changes(stored or {}, self._before[run.entrant.label])
+        if isinstance(self.optimize, OneAtATime) and not self.noisy:
+            for then, now in _probes(self.optimize.objective, trials, self.directions):
+                if not _are_same_trials(then, now):
+                    raise stale_point(run, _described(then), _described(now), changed)
+        # Format 1 has no fingerprints, so nothing else vouches for a rule of the user's own.
+        is_unknown = stored is None and run.entrant.is_users and not self.noisy
+        if changed or is_unknown:
+            if self.noisy or not self._repeats(run, study, trials):
+                raise stale_run(run, changed)
+            self._note_fingerprint(run, study)
+
+    def _repeats(self, run: ComparisonRun, study: Study, trials: list[FrozenTrial]) -> bool:
+        """Do a run again in memory, and return whether it gives what is stored."""
+        anew = optuna.create_study(
+            storage=(storage := InMemoryStorage()), directions=self.directions
+        )
+        if isinstance(self.optimize, OneAtATime):
+            return all(map(_are_same_trials, trials, self.optimize.trials(run, anew, storage)))
+        found, stored = self.optimize(run, anew, storage), study.user_attrs.get(_RESULT_KEY, {})
+        scores = stored.get("test", {}) | {k: stored[k] for k in ["validation"] if k in stored}
+        then, now = (np.array([some.get(k) for k in scores], float) for some in (scores, found))
+        pairs = map(_are_same_trials, trials, _finished(anew))
+        return are_same(then, now) and sum(pairs) == len(trials)
+
+    def _fingerprint(self, run: ComparisonRun) -> Fingerprint:
+        own = self.optimize.objective if isinstance(self.optimize, OneAtATime) else self.optimize
+        return fingerprint(run.model, own) | sampler_fingerprint(run.entrant, self.n_trials)
+
+    def _note_fingerprint(self, run: ComparisonRun, study: Study) -> None:
+        kept = lasting(self._before[run.entrant.label], self._fingerprint(run))
+        origin = study.user_attrs.get(_ORIGIN_KEY, {})
+        study.set_user_attr(_ORIGIN_KEY, origin | {"fingerprint": kept})
+
+    def _result(self, run: ComparisonRun, study: Study) -> RunResult:
+        trials, attrs = _finished(study), study.user_attrs
+        stored = attrs[_RESULT_KEY]
+        found = partial(
+            RunResult,
+            run,
+            test=stored["test"],
+            seconds=stored["seconds"],
+            # A sampler that follows a fixed sequence still draws its first trial at random.
+            path=digest([sorted(map(repr, trial.params.items())) for trial in trials[1:]]),
+            is_current=attrs.get(_ORIGIN_KEY, {}).get("revision") == REVISION,
+        )
+        losses = loss_table(trials, self.directions)
+        if len(self.directions) > 1:
+            front = [trials[place] for place in np.flatnonzero(is_on_front(losses))]
+            return found({}, steps=Steps.of([]), front=front, losses=losses)
+        values = [
+            t.value
+            if t.state == TrialState.COMPLETE and max(t.constraints.values(), default=0) <= 0
+            else math.nan
+            for t in trials
+        ]
+        best_of = np.fmax if self.directions == [StudyDirection.MAXIMIZE] else np.fmin
+        curve = best_of.accumulate(np.array(values, float))
+        check_has_best(run, curve[-1])
+        best = trials[values.index(curve[-1])]
+        return found(best.params, steps=Steps.of(curve), validation=stored.get("validation"))
+
+    def _path(self, run: ComparisonRun) -> Path:
+        assert self.folder
+        return self.folder / "studies" / f"{run.name}.db"
+
+    @contextmanager
+    def _open(self, run: ComparisonRun) -> Iterator[tuple[BaseStorage, str]]:
+        """Yield the storage of a run's study, and the study's name."""
+        location: str | Path | None = None
+        name = run.name
+        if self.storage:
+            location, name = self.storage, f"{run.name}-{digest(self.settings)}"
+        elif self.folder:
+            location = self._path(run)
+            location.parent.mkdir(exist_ok=True)
+        with open_storage(location, shared=bool(self.storage)) as storage:
+            yield storage, name
+
+
+def check_takes_directions(
+    entrant: Entrant, n_trials: int, directions: list[StudyDirection]
+) -> None:
+    """Refuse a sampler that takes only one objective, which shows when it is asked for a trial."""
+    sampler = build_sampler(entrant.source, n_trials, 0)
+    try:
+        with quiet_optuna():
+            _ = optuna.create_study(directions=directions, sampler=sampler).ask().relative_params
+    except (ValueError, RuntimeError) as error:
+        raise ValueError(
+            f"{entrant.label} cannot search {len(directions)} objectives. Leave it out, or use "
+            f"another sampler, such as nsga2. It says: {error}"
+        ) from error
+
+
+@contextmanager
+def quiet_optuna() -> Iterator[None]:
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(max(verbosity, optuna.logging.WARNING))
+    try:
+        yield
+    finally:
+        optuna.logging.set_verbosity(verbosity)
+
+
+def _finished(study: Study) -> list[FrozenTrial]:
+    return [trial for trial in study.get_trials(deepcopy=False) if trial.state.is_finished()]
+
+
+def _probes(
+    objective: Objective, trials: list[FrozenTrial], directions: list[StudyDirection]
+) -> Iterator[tuple[FrozenTrial, FrozenTrial]]:
+    """Yield some trials, spread from the best to the worst, each with its new evaluation."""
+    losses = loss_table(trials, directions)[:, 0]
+    ranked = [at for at in losses.argsort().tolist() if trials[at].state != TrialState.PRUNED]
+    count = min(len(ranked), max(_FEWEST_PROBES, min(len(ranked) // 10, _MOST_PROBES)))
+    chosen = {ranked[round(place)] for place in np.linspace(0, len(ranked) - 1, count)}
+    study = optuna.create_study(directions=directions, sampler=RandomSampler(0), pruner=NopPruner())
+    # The other trials are copied in, since an objective may depend on a trial's number.
+    for at, trial in enumerate(trials[: max(chosen, default=-1) + 1]):
+        if at not in chosen:
+            study.add_trial(trial)
+            continue
+        study.enqueue_trial(trial.params)
+        with threadpool_limits(1, "blas"):
+            study.optimize(objective, n_trials=1)
+        yield trial, study.get_trials(deepcopy=False)[-1]
+
+
+def _are_same_trials(then: FrozenTrial, now: FrozenTrial) -> bool:
+    def exact(trial: FrozenTrial) -> list[Any]:
+        return [trial.state, trial.distributions, sorted(trial.constraints)]
+
+    def numbers(trial: FrozenTrial) -> list[float]:
+        ranges = sorted(trial.distributions.items())
+        params = [own.to_internal_repr(trial.params[name]) for name, own in ranges]
+        return [*(trial.values or ()), *dict(sorted(trial.constraints.items())).values(), *params]
+
+    return exact(then) == exact(now) and are_same(numbers(then), numbers(now))
+
+
+def _described(trial: FrozenTrial) -> str:
+    values = ", ".join(map(str, trial.values or ["no value"]))
+    limits = f" with the constraints {trial.constraints}" if trial.constraints else ""
+    return f"{values}{limits}"
+
+
+def _check_same_directions(study: Study, directions: list[StudyDirection]) -> None:
+    if study.directions != directions:
+        stored = ", ".join(way.name.lower() for way in study.directions)
+        raise StaleError(
+            f"The run {study.study_name} was started with other directions ({stored}). "
+            "Repeat those to resume it, or choose another folder or storage."
+        )
+
+
+def _check_same_sampler(study: Study, run: ComparisonRun) -> None:
+    identity = sampler_identity(run.make_sampler(n_trials=1))
+    stored = setdefault_attr(study, "sampler", lambda: identity)
+    if without_addresses(stored) != identity:
+        raise StaleError(f"{run.entrant.label} was {stored} when it last ran. Give it a new name.")
