@@ -1,7 +1,6 @@
 """The ACODE study: three test functions, and an SVM for Chinese news."""
 
 import argparse
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +8,7 @@ import pandas as pd
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from kelm_models import make_objective
-from optuna_swarm import ACODESampler, DESampler, compare
+from optuna_swarm import ACODESampler, DESampler, Problem, compare
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--data", type=Path, required=True, help="the folder with news_zh.csv")
@@ -22,40 +21,36 @@ sizes = 100 * (arguments.iterations + 1), arguments.seeds, arguments.svm_trials,
 n_trials, seeds, svm_trials, per_class, n_jobs = (20, 2, 6, 20, 1) if arguments.quick else sizes
 
 FUNCTIONS = {
-    "Sphere": (100, lambda x: np.sum(x**2)),
-    "Rastrigin": (5.12, lambda x: np.sum(x**2 + 10 - 10 * np.cos(2 * np.pi * x))),
-    "Rosenbrock": (30, lambda x: np.sum(100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2)),
+    "Sphere": (100, lambda x: (x**2).sum(1)),
+    "Rastrigin": (5.12, lambda x: (x**2 + 10 - 10 * np.cos(2 * np.pi * x)).sum(1)),
+    "Rosenbrock": (
+        30,
+        lambda x: (100 * (x[:, 1:] - x[:, :-1] ** 2) ** 2 + (1 - x[:, :-1]) ** 2).sum(1),
+    ),
 }
 
 
-def samplers(size):
-    published = {"variant": "published", "population_size": size}
-    return [
-        ACODESampler(**published),
-        DESampler(mutation_factor=0.8, crossover_rate=0.8, **published),
-        "acode",
-    ]
+def published(size):
+    options = {"variant": "published", "population_size": size}
+    return [ACODESampler(**options), DESampler(mutation_factor=0.8, crossover_rate=0.8, **options)]
 
 
-def benchmark(name, shift, trial):
-    bound, function = FUNCTIONS[name]
-    x = np.array([trial.suggest_float(f"x{j}", -bound, bound) for j in range(10)])
-    return float(function(x - shift * bound * np.linspace(-1, 1, 10)))
-
-
-for name in FUNCTIONS:
-    for place, shift in (("centred", 0), ("shifted", 0.6)):
-        objective = partial(benchmark, name, shift)
-        options = {"n_trials": n_trials, "seeds": seeds, "n_jobs": n_jobs}
-        outcome = compare(objective, samplers(100), name=f"{name}, {place}", **options)
-        print(outcome.summary.to_string(index=False), *outcome.contests[0].findings(), sep="\n")
+problems = {
+    name: Problem(f, [(-bound, bound)] * 10, vectorized=True)
+    for name, (bound, f) in FUNCTIONS.items()
+}
+options = {"n_trials": n_trials, "seeds": seeds, "n_jobs": n_jobs}
+outcome = compare(problems, published(100), shifted=True, **options)
+print(outcome.summary.drop(columns="model").to_string(index=False))
+for tests in outcome.sampler_contests.values():
+    print(f"{tests.title}:", *tests.findings())
 
 by_label = pd.read_csv(arguments.data / "news_zh.csv").groupby("label")
 train, test = by_label.head(per_class), by_label.tail(20)
 terms = TfidfVectorizer(analyzer="char", ngram_range=(1, 2), min_df=2, sublinear_tf=True)
 X, X_test = terms.fit_transform(train["text"]), terms.transform(test["text"])
 objective = make_objective("svm", X, train["label"])
-outcome = compare(objective, samplers(20), n_trials=svm_trials, seeds=1, n_jobs=n_jobs)
+outcome = compare(objective, [*published(20), "acode"], n_trials=svm_trials, seeds=1, n_jobs=n_jobs)
 # Untuned are libsvm's own defaults, and scikit-learn's gamma, which is near 1 for these rows.
 chosen = {"untuned, gamma = 1 / features": {"C": 1, "gamma": 1 / X.shape[1]}}
 chosen |= {"untuned, gamma = 1": {"C": 1, "gamma": 1}}

@@ -9,7 +9,7 @@ from sklearn.metrics import mean_absolute_percentage_error, root_mean_squared_er
 from sklearn.model_selection import RepeatedKFold
 
 from kelm_models import CBRRegressor, make_objective
-from optuna_swarm import WOASampler, compare
+from optuna_swarm import Problem, compare
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--data", type=Path, required=True, help="the folder with the four tables")
@@ -21,11 +21,16 @@ n_trials, repeats, n_jobs = (
     (8, 1, 1) if arguments.quick else (arguments.trials, arguments.repeats, -1)
 )
 
-SAMPLERS = [
-    *("cwoa:published", "ga:published", "de:published"),
-    WOASampler(variant="published", population_size=100),
-    "cwoa",
-]
+SAMPLERS = ["cwoa", "ga", "de", "woa"]
+
+
+def as_problem(objective):
+    """The weights as a point in a box, so that the search needs no study."""
+    names = list(objective.distributions)
+    return Problem(
+        lambda weights: objective.evaluate(dict(zip(names, weights, strict=True))),
+        [(0, 1)] * len(names),
+    )
 
 
 def retaining(model, queries):
@@ -44,8 +49,16 @@ for name in ("airfoil", "slump", "concrete", "qsar_aquatic"):
     X, y = table[:, :-1], table[:, -1]
     for seed, (train, test) in enumerate(RepeatedKFold(n_repeats=repeats, random_state=0).split(X)):
         objective = make_objective("cbr", X[train], y[train], cv=10)
-        outcome = compare(objective, SAMPLERS, n_trials=n_trials, seeds=[seed], n_jobs=n_jobs)
-        models = {r.run.entrant.label: objective.estimator(r.params) for r in outcome.runs}
+        options = {"variant": "published", "population_size": 100, "n_jobs": n_jobs}
+        outcome = compare(
+            as_problem(objective), SAMPLERS, n_trials=n_trials, seeds=[seed], **options
+        )
+        models = {
+            result.run.entrant.label: objective.estimator(
+                dict(zip(objective.distributions, result.params.values(), strict=True))
+            )
+            for result in outcome.runs
+        }
         for label, model in (models | {"equal weights": CBRRegressor()}).items():
             model.fit(X[train], y[train])
             for retains, predicted in enumerate(

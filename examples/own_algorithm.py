@@ -9,7 +9,7 @@ from optuna_swarm import Algorithm, Draws, SwarmSampler
 class Jaya(Algorithm):
     """Each member moves towards the best and away from the worst, and stays if it gains."""
 
-    def propose(self, slot: int, draws: Draws) -> np.ndarray:
+    def move(self, slot: int | np.ndarray, draws: Draws) -> np.ndarray:
         population = self.previous
         x, worst = population.points[slot], population.points[population.worst()]
         return x + draws.vector() * (self.leader - x) - draws.vector() * (worst - x) / 2

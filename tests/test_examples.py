@@ -29,7 +29,7 @@ def test_example(script, tmp_path, request):
         assert run(script, tmp_path)
         return
     output = run(script, tmp_path, "--quick", "--data", request.getfixturevalue("shared_data"))
-    assert "guided" in output and "NaN" not in output
+    assert "published" in output and "NaN" not in output
 
 
 @pytest.mark.parametrize("page", list(filter(snippets, PAGES)), ids=lambda path: path.name)

@@ -12,12 +12,13 @@ from optuna_swarm.comparison.paired_tests import PairedTests
 from optuna_swarm.comparison.runs import RunResult
 from optuna_swarm.comparison.statistics import critical_difference
 from optuna_swarm.reporting.figures import COLOURS, GREY, as_text, band, figure, wrapped
-from optuna_swarm.reporting.messages import Message, translated
+from optuna_swarm.reporting.messages import Message, joined, translated
 
 _MOST_POINTS = 200
 # More bands than this would hide each other, so they are shown only by a click on the legend.
 _MOST_BANDS = 4
 _MORE_COLOURS = ["#882255", "#999933", "#332288", "#44aa99", "#8c564b", "#aa4499", "#117733"]
+_LOGARITHMIC = {"type": "log", "exponentformat": "e", "nticks": 6}
 _DASHES = ("solid", "dash", "dot", "dashdot")
 
 
@@ -44,10 +45,11 @@ def convergence(
         # The axis leaves out the first tenth of the trials, whose poor values would dwarf the rest.
         lows.append(lower[len(lower) // 10 :].min())
         highs.append(upper[len(upper) // 10 :].max())
-    titles = Message("Convergence: the median over seeds"), Message("Trials"), y_title
+    title = joined([runs[0].run.model, Message("Convergence, as the median over seeds")], ": ")
+    titles = title, Message("Trials"), y_title
     drawn = _figure(titles, language, bands + lines)
     if not is_linear and _suits_logarithm(min(lows), max(highs), [line.y for line in lines]):
-        return drawn.update_yaxes(type="log", exponentformat="e")
+        return drawn.update_yaxes(_LOGARITHMIC)
     margin = (max(highs) - min(lows)) / 20
     return drawn.update_yaxes(range=[min(lows) - margin, max(highs) + margin] if margin else None)
 
@@ -61,11 +63,11 @@ def boxes(paired: PairedTests, score_name: str, language: str, *, is_linear: boo
     drawn = _figure((Message("Final scores by seed"), "", score_name), language, traces)
     ticks = {
         "tickvals": [*map(as_text, scores)],
-        "ticktext": [wrapped(name, 14) for name in scores],
+        "ticktext": [wrapped(name, 12) for name in scores],
     }
     drawn.update_xaxes(type="category", **ticks)
     if not is_linear and 0 < 100 * scores.min(axis=None) < scores.max(axis=None):
-        drawn.update_yaxes(type="log", exponentformat="e")
+        drawn.update_yaxes(_LOGARITHMIC)
     return drawn.update_layout(showlegend=False)
 
 

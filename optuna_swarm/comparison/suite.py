@@ -85,7 +85,7 @@ class Suite:
         return [
             *rows,
             [name, Message("mean rank"), *_marked(overall.ranks, overall.ranks)],
-            [name, Message("Friedman p"), *friedman],
+            [name, Message("Friedman p, all samplers"), *friedman],
         ]
 
     @property

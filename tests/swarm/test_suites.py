@@ -117,7 +117,7 @@ def test_the_papers_table_equals_one_worked_from_the_results(suite):
         assert_array_equal(table.loc["all", row].iloc[1:].astype(float), (words == word).sum(0))
     assert_allclose(table.loc["all", "mean rank"].astype(float), means.rank(axis=1).mean())
     friedman = stats.friedmanchisquare(*means.to_numpy().T).pvalue
-    assert float(table.loc["all", "Friedman p"].iloc[0]) == pytest.approx(friedman)
+    assert float(table.loc["all", "Friedman p, all samplers"].iloc[0]) == pytest.approx(friedman)
     assert comparison.suite.overall[0].friedman == pytest.approx(friedman)
     assert (out / "suite.tex").read_text().count(r"\textbf") == 8 + 1
 
