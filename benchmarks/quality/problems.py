@@ -2,6 +2,7 @@
 
 import zlib
 from dataclasses import dataclass
+from functools import cache, partial
 
 import ioh
 import numpy as np
@@ -40,6 +41,18 @@ ENGINEERING = {
 }
 
 
+@cache
+def _bbob(number, instance, dimensions):
+    """ioh's problems cannot be pickled, so each process builds its own."""
+    problem = ioh.get_problem(number, instance, dimensions)
+    return problem, problem.optimum.y
+
+
+def bbob_error(number, instance, dimensions, x):
+    problem, optimum = _bbob(number, instance, dimensions)
+    return max(problem(np.asarray(x).tolist()) - optimum, SOLVED)
+
+
 @dataclass(frozen=True)
 class Problem:
     """``group`` is a family of tasks, or for BBOB the dimension; ``case`` a table or function."""
@@ -60,8 +73,7 @@ class Problem:
 
     def function(self):
         """The true error at a point of [-5, 5]^d."""
-        bbob = ioh.get_problem(self.case, self.instance, self.group)
-        return lambda x: max(bbob(list(x)) - bbob.optimum.y, SOLVED)
+        return partial(bbob_error, self.case, self.instance, self.group)
 
     def objective(self, data):
         """Gives the values that the sampler sees, and those that it is judged by."""
