@@ -56,7 +56,7 @@ def minimize(
         SciPy's ``OptimizeResult``, with the best point ``x``, its value ``fun``, the number of
         evaluations ``nfev``, the number of generations after the first ``nit``, the best value
         after each generation ``history``, and ``seed``, ``message`` and ``success``, which is
-        false if every point failed.
+        false if every value was NaN or infinite.
 
     Raises:
         ValueError: If an argument is out of range, or ``f`` does not return a number for a point.
@@ -85,13 +85,13 @@ def minimize(
         if callback and _stops(callback, evaluator.result(nit=len(history) - 1)):
             message = "The callback stopped the search."
             break
-    has_value = not math.isnan(evaluator.fun)
+    has_value = evaluator.fun < math.inf
     return evaluator.result(
         nit=len(history) - 1,
         history=np.array(history),
         seed=schedule.seed,
         success=has_value,
-        message=message if has_value else "The function returned NaN at every point.",
+        message=message if has_value else "The function returned NaN or infinity at every point.",
     )
 
 

@@ -109,7 +109,8 @@ def show_comparison(comparison: Comparison, out: Path) -> None:
 
     tell("", comparison.caption)
     for names, rows in comparison.tables():
-        _table(names, rows)
+        # A terminal has room for eight columns, and the notes follow as sentences.
+        _table(names[:8], [row[:8] for row in rows])
         say("")
     for test in comparison.contests:
         tell(joined([test.title, joined(test.findings(), " ")], ": "), "")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import uuid
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -34,7 +35,14 @@ from kelm_models.runs.settings import (
 )
 from kelm_models.tuning.objective import Objective
 from kelm_models.tuning.tuner import Tuner
-from optuna_swarm import Comparison, ComparisonRun, StaleError, run_comparison, setdefault_attr
+from optuna_swarm import (
+    Comparison,
+    ComparisonRun,
+    SmallBudgetWarning,
+    StaleError,
+    run_comparison,
+    setdefault_attr,
+)
 from optuna_swarm.reporting.folders import changed_settings
 
 
@@ -197,9 +205,9 @@ class _TuningJob:
             population_size=self.options.population,
         )
         calibrates = objective.metric.needs_probabilities
-        model = table_model(
-            data, tuner.tune(study, storage, calibrates=calibrates), self.options, data.train
-        )
+        with warnings.catch_warnings(action="ignore", category=SmallBudgetWarning):  # it is noted
+            best = tuner.tune(study, storage, calibrates=calibrates)
+        model = table_model(data, best, self.options, data.train)
         found: Scores = {}
         if self.redraws:  # the model with more to tune would win by its best trial's luck
             found["validation"] = tuner.validate(study)[objective.metric.name]

@@ -156,15 +156,16 @@ class Algorithm:
         return size
 
     def position(self, slot: int) -> Array:
-        """Find the point that a slot moves. Override it together with :meth:`slots`.
+        """Find the point that a slot moves.
 
         Args:
             slot: The trial's place in the generation.
 
         Returns:
-            A point of shape (dimensions,). By default it is that of the member ``slot``.
+            A point of shape (dimensions,). By default it is that of the member ``slot``, and for a
+            further slot the leader.
         """
-        return self.members.points[slot]
+        return self.members.points[slot] if slot < len(self.members) else self.leader
 
     def split_generation(self) -> Sequence[range]:
         """Split a generation into the stages that :func:`minimize` proposes at once.

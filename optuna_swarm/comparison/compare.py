@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import groupby, product
-from pathlib import Path
 
-from optuna_swarm.comparison.fingerprints import source_identity
+from optuna_swarm.comparison.fingerprints import digest, source_identity
+from optuna_swarm.comparison.folder import ComparisonFolder
 from optuna_swarm.comparison.fronts import ScoredRuns, score_fronts
 from optuna_swarm.comparison.plan import Direction, Plan, carry_out
 from optuna_swarm.comparison.problem_runs import ProblemRunner
@@ -82,8 +82,9 @@ def compare(
     Raises:
         StaleError: If a stored run is not what the objective and the sampler would give now.
         ValueError: If ``out`` holds other files or a comparison with other settings, if a
-            sampler cannot search several objectives, or if a run ends without a finite, feasible
-            value. With several objectives such a run scores 0, unless all runs end so.
+            sampler cannot search several objectives, or if a run on an Optuna objective ends
+            without a finite, feasible value. With several objectives such a run scores 0, unless
+            all runs end so, and on a :class:`Problem` it ranks last.
 
     Example:
         >>> def sphere(trial):
@@ -109,24 +110,23 @@ def compare(
     if storage and out is None and any(are_plain) and not plan.has_fronts:
         raise ValueError("The runs on a Problem are stored in out, not in a storage. Give out too.")
     settings = {"trials": int(n_trials), **plan.stored_directions}
-    # A problem is known by its values and its fingerprint alone, so its text is free to change.
     identities = {
-        key: "Problem" if isinstance(problem, Problem) else source_identity(problem)
+        key: source_identity(problem.f if isinstance(problem, Problem) else problem)
         for key, problem in problems.items()
+        if plan.has_fronts or not isinstance(problem, Problem)
     }
 
-    def runners(folder: Path | None, edition: dict[str, str]) -> dict[str, Runner]:
-        found: dict[str, Runner] = {}
-        for key, problem in problems.items():
-            if isinstance(problem, Problem) and not plan.has_fronts:
-                found[key] = ProblemRunner(problem, n_trials, plan.directions[0], folder, noisy)
-                continue
-            own = {"objective": identities[key], **settings, **edition}
-            optimize = OneAtATime(problem, n_trials)
-            found[key] = StudyRunner(
-                optimize, n_trials, own, plan.directions, folder, storage, noisy
-            )
-        return found
+    def runner(key: str, folder: ComparisonFolder | None) -> Runner:
+        problem, path = problems[key], folder.path if folder else None
+        if isinstance(problem, Problem) and not plan.has_fronts:
+            return ProblemRunner(problem, n_trials, plan.directions[0], path, noisy)
+        first = folder.objectives[key] if folder else identities[key]
+        own = {"objective": first, **settings, **(folder.edition if folder else {})}
+        where = own, plan.directions, path, storage
+        is_edited = digest(first) != digest(identities[key])
+        return StudyRunner(
+            OneAtATime(problem, n_trials), n_trials, *where, noisy, is_edited=is_edited
+        )
 
     def summarise(results: list[RunResult]) -> Comparison:
         scored, notes = _scored(results, plan)
@@ -152,7 +152,7 @@ def compare(
 
     return carry_out(
         [ComparisonRun(*run) for run in product(problems, plan.entrants, plan.seeds)],
-        runners,
+        lambda folder: {key: runner(key, folder) for key in problems},
         summarise,
         settings=settings,
         objectives=identities,

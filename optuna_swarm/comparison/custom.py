@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 from optuna import Study
 
+from optuna_swarm.comparison.folder import ComparisonFolder
 from optuna_swarm.comparison.fronts import ScoredRuns, score_fronts
 from optuna_swarm.comparison.plan import Direction, Plan, carry_out
 from optuna_swarm.comparison.results import Comparison
@@ -152,10 +152,11 @@ def run_comparison(
         own = [ComparisonRun(model, entrant, seed) for entrant in entrants for seed in plan.seeds]
         runs += sorted(own, key=lambda run: order == "seed" and plan.seeds.index(run.seed))
 
-    def runners(folder: Path | None, edition: dict[str, str]) -> dict[str, Runner]:
-        where = {**settings, **edition}, plan.directions, folder, storage
+    def runners(folder: ComparisonFolder | None) -> dict[str, Runner]:
+        path, edition = (folder.path, folder.edition) if folder else (None, {})
+        where = {**settings, **edition}, plan.directions, path, storage
         return {
-            model: StudyRunner(optimize, n_trials, *where, noisy, validates, check)
+            model: StudyRunner(optimize, n_trials, *where, noisy, validates=validates, check=check)
             for model in (*models, *untuned)
         }
 
@@ -187,7 +188,7 @@ def run_comparison(
         runners,
         summarise,
         settings=settings,
-        objectives={},
+        objectives=None,
         out=out,
         storage=storage,
         n_jobs=n_jobs,

@@ -3,28 +3,35 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cache
+from contextlib import ExitStack, suppress
+from functools import cache, partial
 from pickle import PicklingError
-from typing import Any
+from types import ModuleType
+from typing import Any, TypeAlias
 
+import cloudpickle
 from joblib import Parallel, delayed
 
+from optuna_swarm.comparison.fingerprints import is_users
 from optuna_swarm.comparison.runs import ComparisonRun, Runner, RunResult
+
+Job: TypeAlias = Callable[[], Any]
+# A job, and the check that a worker is fit for it; or those two pickled.
+_Parcel: TypeAlias = tuple[Job, Job] | bytes
 
 
 def recalled(
     runs: Sequence[ComparisonRun], runners: Mapping[str, Runner], n_jobs: int
 ) -> dict[int, RunResult]:
     """Check all that is stored, and return the finished runs by their place in ``runs``."""
+    for run in runs:
+        runners[run.model].note_fingerprint(run)
     jobs = {at: job for at, run in enumerate(runs) if (job := runners[run.model].recall_job(run))}
-    return {
-        at: runners[runs[at].model].keep(runs[at], outcome)
-        for at, outcome in _outcomes(jobs, n_jobs)
-        if outcome is not None
-    }
+    return dict(_results(jobs, runs, runners, n_jobs))
 
 
 def completed(
@@ -39,20 +46,40 @@ def completed(
     jobs = {at: runners[run.model].run_job(run) for at, run in enumerate(runs) if at not in results}
     if progress and results:
         progress(len(results), len(runs))
-    for at, outcome in _outcomes(jobs, n_jobs):
-        results[at] = runners[runs[at].model].keep(runs[at], outcome)
+    for at, result in _results(jobs, runs, runners, n_jobs):
+        results[at] = result
         if progress:
             progress(len(results), len(runs))
     return [results[at] for at in range(len(runs))]
 
 
-def _outcomes(jobs: Mapping[int, Callable[[], Any]], n_jobs: int) -> Iterator[tuple[int, Any]]:
-    """Yield each job's outcome as soon as it is there, so that a kill loses only running jobs."""
-    if not jobs:
-        return
-    tasks = (delayed(_work)(at, job, os.getpid()) for at, job in jobs.items())
+def _results(
+    jobs: Mapping[int, Job],
+    runs: Sequence[ComparisonRun],
+    runners: Mapping[str, Runner],
+    n_jobs: int,
+) -> Iterator[tuple[int, RunResult]]:
+    """Yield each result as soon as it is there, so that a kill loses only the running jobs.
+
+    A worker imports the user's modules itself, and keeps them for later calls. So after a reload or
+    an assignment in the caller, it may hold other code or data. Such a job is sent again with those
+    modules' contents, and failing that, is done here.
+    """
+    checks = {at: partial(runners[runs[at].model].is_as_noted, runs[at]) for at in jobs}
+    waiting = set(jobs)
+    for send, backend in ((_as_it_is, None), (_with_modules, None), (_as_it_is, "sequential")):
+        sent = ((at, send(jobs[at], checks[at])) for at in sorted(waiting))
+        tasks = (delayed(_work)(at, parcel, os.getpid()) for at, parcel in sent if parcel)
+        for at, is_done, outcome in _in_parallel(tasks, n_jobs, backend) if waiting else ():
+            if is_done:
+                waiting.remove(at)
+            if outcome is not None:
+                yield at, runners[runs[at].model].keep(runs[at], outcome)
+
+
+def _in_parallel(tasks: Iterator[Any], n_jobs: int, backend: str | None) -> Iterator[Any]:
     try:
-        yield from Parallel(n_jobs, return_as="generator_unordered", batch_size=1)(tasks)
+        yield from Parallel(n_jobs, backend, return_as="generator_unordered", batch_size=1)(tasks)
     except PicklingError as error:
         raise ValueError(
             "An objective or a sampler cannot be sent to other processes, since it holds something "
@@ -60,10 +87,30 @@ def _outcomes(jobs: Mapping[int, Callable[[], Any]], n_jobs: int) -> Iterator[tu
         ) from error
 
 
-def _work(at: int, job: Callable[[], Any], parent: int) -> tuple[int, Any]:
+def _as_it_is(job: Job, check: Job) -> _Parcel | None:
+    return job, check
+
+
+def _with_modules(job: Job, check: Job) -> _Parcel | None:
+    """Pickle the user's functions and classes themselves, and not only their names."""
+    modules = [m for m in list(sys.modules.values()) if isinstance(m, ModuleType) and is_users(m)]
+    with ExitStack() as stack, suppress(PicklingError, TypeError, ValueError):
+        for module in modules:
+            if module.__name__ in sys.modules.keys() - cloudpickle.list_registry_pickle_by_value():
+                cloudpickle.register_pickle_by_value(module)
+                stack.callback(cloudpickle.unregister_pickle_by_value, module)
+        return cloudpickle.dumps((job, check))
+    return None
+
+
+def _work(at: int, parcel: _Parcel, parent: int) -> tuple[int, bool, Any]:
+    """Return a job's place, whether it was done, and its outcome."""
     if os.getppid() == parent:
         _exit_with_parent(parent)
-    return at, job()
+    job, is_as_noted = cloudpickle.loads(parcel) if isinstance(parcel, bytes) else parcel
+    if os.getpid() != parent and not is_as_noted():
+        return at, False, None
+    return at, True, job()
 
 
 @cache

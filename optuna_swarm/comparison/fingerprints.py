@@ -6,6 +6,7 @@ as a counter, a cache or a random generator, and say nothing about what was comp
 
 from __future__ import annotations
 
+import dis
 import hashlib
 import inspect
 import json
@@ -15,6 +16,8 @@ import sysconfig
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cache, partial
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, TypeAlias
@@ -153,6 +156,7 @@ def _references(function: FunctionType) -> dict[str, Any]:
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):  # The cell is still empty.
             found[name] = cell.cell_contents
+    found |= _imported(code, function.__globals__.get("__package__"))
     for name, module in list(found.items()):
         if isinstance(module, ModuleType) and is_users(module):
             found |= {f"{name}.{key}": vars(module)[key] for key in names if key in vars(module)}
@@ -169,3 +173,20 @@ def _names(code: CodeType) -> Iterator[str]:
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from _names(constant)
+
+
+def _imported(code: CodeType, package: str | None) -> dict[str, ModuleType]:
+    """Return the user's modules that a function imports only when it is called."""
+    found = {}
+    for step in dis.get_instructions(code):
+        if step.opname != "IMPORT_NAME":
+            continue
+        # The name does not show whether the import is relative.
+        for name in (step.argval, f"{package}.{step.argval}".strip(".")):
+            with suppress(ImportError, ValueError):
+                top = find_spec(name.partition(".")[0])
+                if top and top.has_location and not _is_installed(top.origin):
+                    found[name] = import_module(name)
+    for constant in code.co_consts:
+        found |= _imported(constant, package) if isinstance(constant, CodeType) else {}
+    return found

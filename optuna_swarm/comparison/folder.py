@@ -27,37 +27,41 @@ class ComparisonFolder:
     Args:
         path: The folder, which need not exist yet.
         settings: JSON values that hold for all runs.
-        objectives: For each named objective, a JSON value that identifies it.
+        objectives: For each objective that has studies, a JSON value for its text. It is ``None``
+            if the caller runs the studies.
 
     Attributes:
+        objectives: What identified each objective when it was first run here.
         is_new: Whether nothing was stored in it before this call.
-        edition: Sets the folder's studies apart from outdated ones in a shared storage.
+        edition: A setting that tells the folder's studies from outdated ones in a shared storage.
     """
 
     def __init__(
-        self, path: Path, settings: Mapping[str, Any], objectives: Mapping[str, Any]
+        self, path: Path, settings: Mapping[str, Any], objectives: Mapping[str, Any] | None
     ) -> None:
-        self.path = path
+        self.path = path.absolute()
         self._own = json.loads(json.dumps({"format_version": FORMAT_VERSION, **settings}))
-        self._objectives = json.loads(json.dumps(objectives))
+        self.objectives = json.loads(json.dumps(objectives or {}))
+        self._has_problems = objectives is not None
         self.is_new = not (path / SETTINGS_FILE).exists()
-        self.edition: str | None = None
+        self.edition: dict[str, str] = {}
         if self.is_new:
             check_unused(path, (*Comparison.FILES, *SUITE_FILES), f"no {SETTINGS_FILE} to resume")
             return
         stored = read_json(path / SETTINGS_FILE)
-        known, self.edition = stored.pop("objectives", {}), stored.pop("edition", None)
-        if objectives and "objective" in stored:  # Format 1 has one objective under any name.
-            known = dict.fromkeys([*objectives, *self._earlier()["model"]], stored.pop("objective"))
+        known = stored.pop("objectives", {})
+        self.edition = {key: stored.pop(key) for key in ["edition"] if key in stored}
+        if self._has_problems and "objective" in stored:  # Format 1 has one for all names.
+            known = dict.fromkeys(
+                [*self.objectives, *self._earlier()["model"]], stored.pop("objective")
+            )
         check_same_settings(stored, self._own, path, kind="comparison")
-        for name, identity in self._objectives.items():
-            then = self._own | {name: known.get(name, identity)}
-            check_same_settings(then, self._own | {name: identity}, path, kind="comparison")
-        self._objectives = known | self._objectives
+        self.objectives |= known
 
     def claim(self) -> None:
-        optional = {"objectives": self._objectives, "edition": self.edition}
-        stored = self._own | {name: value for name, value in optional.items() if value}
+        stored = (
+            self._own | self.edition | ({"objectives": self.objectives} if self.objectives else {})
+        )
         self.path.mkdir(parents=True, exist_ok=True)
         replace_files({self.path / SETTINGS_FILE: json.dumps(stored, indent=2).encode()})
 
@@ -74,7 +78,7 @@ class ComparisonFolder:
         contents = file_contents(comparison)
         if len(kept):
             rows = pd.concat([kept, own])[[*dict.fromkeys([*own, *kept])]]
-            if "problem" in rows or (self._objectives and rows["model"].nunique() > 1):
+            if "problem" in rows or (self._has_problems and rows["model"].nunique() > 1):
                 rows = rows.drop(columns="problem", errors="ignore")
                 rows.insert(0, "problem", rows["model"])
             contents[RESULTS_FILE] = as_csv(list(rows), rows.values)

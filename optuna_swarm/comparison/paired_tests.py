@@ -40,7 +40,10 @@ class PairedTests:
 
     @property
     def losses(self) -> Array:
-        return self.scores.to_numpy(float) * (-1 if self.higher_is_better else 1)
+        """The scores such that lower is better. Infinite ones are cut, so that they tie."""
+        return self.scores.to_numpy(float).clip(-1e300, 1e300) * (
+            -1 if self.higher_is_better else 1
+        )
 
     @cached_property
     def ranks(self) -> pd.Series:
@@ -164,12 +167,20 @@ class PairedTests:
             if from_leader.outcomes and not from_leader.can_decide:
                 return joined([Message("No winner can be named."), from_leader._too_few()], " ")
             return Message("No winner can be named: none is shown to be ahead of the others.")
-        if len(unbeaten := self.scores.columns.drop(beaten)) > 1:
+        if len(unbeaten := self.ranks.index[self.ranks < self.ranks[beaten].min()]) > 1:
             return Message(
                 "No single winner among {unbeaten}. The best of them is significantly ahead of "
                 "{beaten}.",
                 unbeaten=", ".join(unbeaten),
                 beaten=", ".join(beaten),
+            )
+        if len(rivals := self.scores.columns.drop([leader, *beaten])):
+            return Message(
+                "No clear winner: {leader} is significantly ahead of {beaten}, but not of "
+                "{rivals}.",
+                leader=leader,
+                beaten=", ".join(beaten),
+                rivals=", ".join(rivals),
             )
         return Message(
             "{leader} has the best mean rank, {rank}, and is significantly ahead of all others.",
@@ -179,7 +190,7 @@ class PairedTests:
 
     def _too_few(self) -> Message:
         return Message(
-            "Too few {rows}: with {count}, no difference could be significant. That takes at "
+            "Too few {rows}: with {count}, no pair could be told apart. That takes at "
             "least {needed}.",
             rows=Message("problems") if self.over_problems else Message("seeds"),
             count=len(self.scores),

@@ -23,8 +23,8 @@ from optuna_swarm.reporting.messages import LANGUAGES
 from optuna_swarm.storage.opening import open_storage
 
 Direction: TypeAlias = Literal["minimize", "maximize"]
-# Builds the runner of each model, given the folder and what sets its studies apart in a storage.
-Runners: TypeAlias = Callable[[Path | None, dict[str, str]], Mapping[str, Runner]]
+# Builds the runner of each model, given the folder.
+Runners: TypeAlias = Callable[[ComparisonFolder | None], Mapping[str, Runner]]
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ def carry_out(
     summarise: Callable[[list[RunResult]], Comparison],
     *,
     settings: Mapping[str, Any],
-    objectives: Mapping[str, Any],
+    objectives: Mapping[str, Any] | None,
     out: str | os.PathLike[str] | None,
     storage: str | None,
     n_jobs: int,
@@ -98,19 +98,14 @@ def carry_out(
         with open_storage(storage, shared=True):
             pass  # The tables are created here, so that the workers do not race to do it.
 
-    def recall() -> tuple[Mapping[str, Runner], dict[int, RunResult]]:
-        edition = {"edition": folder.edition} if folder and folder.edition else {}
-        own = runners(folder.path.absolute() if folder else None, edition)
-        return own, recalled(runs, own, n_jobs)
-
     try:
-        by_model, finished = recall()
+        finished = recalled(runs, by_model := runners(folder), n_jobs)
     except StaleError:
         if not (folder and folder.is_new):
             raise
         # The outdated studies in the storage belong to another folder, and are left to it.
-        folder.edition = secrets.token_hex(4)
-        by_model, finished = recall()
+        folder.edition = {"edition": secrets.token_hex(4)}
+        finished = recalled(runs, by_model := runners(folder), n_jobs)
     if folder:
         folder.claim()
     comparison = summarise(completed(runs, by_model, n_jobs, finished, progress))

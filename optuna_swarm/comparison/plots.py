@@ -33,7 +33,8 @@ def convergence(
     lines, lows, highs = [], [], []
     for label, style in _styles(labels).items():
         curves = np.array([r.steps.at(shown) for r in runs if r.run.entrant.label == label])
-        is_known = np.isfinite(curves).all(axis=0)
+        if not (is_known := np.isfinite(curves).all(axis=0)).any():
+            continue
         lower, median, upper = np.quantile(curves[:, is_known], [0.25, 0.5, 0.75], axis=0)
         trials = (shown[is_known] + 1).tolist()
         visible = True if len(labels) <= _MOST_BANDS else "legendonly"
@@ -48,6 +49,8 @@ def convergence(
     title = joined([runs[0].run.model, Message("Convergence, as the median over seeds")], ": ")
     titles = title, Message("Trials"), y_title
     drawn = _figure(titles, language, bands + lines)
+    if not lines:
+        return drawn
     if not is_linear and _suits_logarithm(min(lows), max(highs), [line.y for line in lines]):
         return drawn.update_yaxes(_LOGARITHMIC)
     margin = (max(highs) - min(lows)) / 20
@@ -55,7 +58,8 @@ def convergence(
 
 
 def boxes(paired: PairedTests, score_name: str, language: str, *, is_linear: bool) -> go.Figure:
-    scores, options = paired.scores, {"boxpoints": "all", "pointpos": 0, "marker_size": 4}
+    scores = paired.scores.replace([np.inf, -np.inf], np.nan)
+    options = {"boxpoints": "all", "pointpos": 0, "marker_size": 4}
     traces = [
         go.Box(y=scores[name], name=as_text(name), marker_color=style["color"], **options)
         for name, style in _styles(scores).items()
@@ -102,7 +106,7 @@ def rank_diagram(paired: PairedTests, language: str) -> go.Figure:
     for place, (name, rank) in enumerate(ranks.items()):
         depth = -(len(cliques) + 1) / 2 - place - 0.5
         line = {"line_color": colours[name], "textfont_color": colours[name], "mode": "lines+text"}
-        text = ["", f"{as_text(name)}: {rank:.2f} "]
+        text = ["", f"{wrapped(name, 18)}: {rank:.2f} "]
         traces.append(
             go.Scatter(x=[rank, rank], y=[0, depth], text=text, textposition="middle left", **line)
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -20,24 +20,20 @@ from threadpoolctl import threadpool_limits
 from optuna_swarm.adapter.sampler import SwarmSampler
 from optuna_swarm.algorithms.draws import Array
 from optuna_swarm.comparison.fingerprints import (
-    Fingerprint,
-    changes,
     digest,
-    fingerprint,
     is_users,
-    lasting,
 )
 from optuna_swarm.comparison.problems import Problem
 from optuna_swarm.comparison.runs import (
     ComparisonRun,
+    Runner,
     RunResult,
     Steps,
     are_same,
-    check_has_best,
     stale_point,
     stale_run,
 )
-from optuna_swarm.comparison.samplers import REVISION, sampler_fingerprint
+from optuna_swarm.comparison.samplers import REVISION
 from optuna_swarm.comparison.study_runs import OneAtATime, quiet_optuna
 from optuna_swarm.optimize import minimize
 from optuna_swarm.reporting.files import replace_files
@@ -52,25 +48,26 @@ _MOST_STEPS = 1000
 _MOST_PROBES = 12
 
 
-@dataclass(frozen=True)
-class ProblemRunner:
+class ProblemRunner(Runner):
     """Runs our methods and random search through :func:`minimize`, and others in memory.
 
     The caller writes the records, so the workers need no access to the folder.
     """
 
-    problem: Problem
-    n_trials: int
-    direction: StudyDirection
-    folder: Path | None
-    noisy: bool
-    _before: dict[str, Fingerprint] = field(default_factory=dict)
+    def __init__(
+        self,
+        problem: Problem,
+        n_trials: int,
+        direction: StudyDirection,
+        folder: Path | None,
+        noisy: bool,
+    ) -> None:
+        super().__init__(problem, n_trials, folder, noisy)
+        self._problem, self._direction = problem, direction
 
     def recall_job(self, run: ComparisonRun) -> Callable[[], Record] | None:
-        if not self.folder:
+        if not self._folder:
             return None
-        if run.entrant.label not in self._before:
-            self._before[run.entrant.label] = self._fingerprint(run)
         path = self._path(run)
         return partial(self._recall, run, read_json(path)) if path.exists() else None
 
@@ -78,7 +75,7 @@ class ProblemRunner:
         return partial(self._run, run)
 
     def keep(self, run: ComparisonRun, outcome: Record) -> RunResult:
-        if outcome.pop("is_new", False) and self.folder:
+        if outcome.pop("is_new", False) and self._folder:
             (path := self._path(run)).parent.mkdir(exist_ok=True)
             replace_files({path: json.dumps(outcome, separators=(",", ":")).encode()})
         best, *others = outcome["points"]
@@ -87,46 +84,50 @@ class ProblemRunner:
             params={f"x{j}": value for j, value in enumerate(best)},
             test={},
             seconds=outcome["seconds"],
-            steps=Steps(np.array(outcome["trials"]), np.array(outcome["curve"]), self.n_trials),
+            steps=Steps(np.array(outcome["trials"]), np.array(outcome["curve"]), self._n_trials),
             path=digest(others[1:]),
             is_current=outcome["revision"] == REVISION,
         )
 
     def _run(self, run: ComparisonRun) -> Record:
-        start, recorder = time.perf_counter(), _Recorder(self.problem, self.n_trials)
+        start, recorder = time.perf_counter(), _Recorder(self._problem, self._n_trials)
         # The number of BLAS threads changes the last digits, which must not depend on n_jobs.
         with threadpool_limits(1, "blas"):
-            best = self._search(run, replace(self.problem, f=recorder))
+            best = self._search(run, replace(self._problem, f=recorder))
         seconds, values = time.perf_counter() - start, recorder.values()
-        curve = (np.fmax if self.direction == StudyDirection.MAXIMIZE else np.fmin).accumulate(
-            values
-        )
-        check_has_best(run, curve[-1])
-        steps, before = Steps.of(curve, _MOST_STEPS), self._before.get(run.entrant.label)
+        is_flipped = self._direction == StudyDirection.MAXIMIZE
+        curve = (np.fmax if is_flipped else np.fmin).accumulate(values)
+        points = list(recorder.points.values())
+        best_point, best_value = points[0], values[0]
+        if np.isnan(curve[-1]):  # Every point has failed, so the run ranks last.
+            curve[-1] = -np.inf if is_flipped else np.inf
+        else:
+            best_point, best_value = best(), curve[-1]
+        steps = Steps.of(curve, _MOST_STEPS)
         return {
             "is_new": True,
             "seconds": seconds,
             "trials": steps.trials.tolist(),
             "curve": steps.values.tolist(),
-            "points": [best(), *recorder.points.values()],
-            "values": [curve[-1], *values[list(recorder.points)]],
+            "points": [best_point, *points],
+            "values": [best_value, *values[list(recorder.points)]],
             "revision": REVISION,
-            "fingerprint": lasting(before, self._fingerprint(run)) if before else {},
+            "fingerprint": self._lasting(run) if self._folder else {},
         }
 
     def _search(self, run: ComparisonRun, problem: Problem) -> Callable[[], list[float]]:
         """Spend the budget, and return a function that gives the best point, if there is one."""
-        if (options := self._options_of_minimize(run.make_sampler(self.n_trials))) is None:
+        if (options := self._options_of_minimize(run.make_sampler(self._n_trials))) is None:
             with quiet_optuna():
                 storage = InMemoryStorage()
-                study = optuna.create_study(storage=storage, direction=self.direction)
-                OneAtATime(problem, self.n_trials)(run, study, storage)
+                study = optuna.create_study(storage=storage, direction=self._direction)
+                OneAtATime(problem, self._n_trials)(run, study, storage)
             return lambda: list(study.best_params.values())
-        is_flipped = self.direction == StudyDirection.MAXIMIZE
+        is_flipped = self._direction == StudyDirection.MAXIMIZE
         return minimize(
             (lambda x: np.negative(problem.f(x))) if is_flipped else problem.f,
             problem.bounds,
-            n_trials=self.n_trials,
+            n_trials=self._n_trials,
             seed=run.seed,
             vectorized=problem.vectorized,
             **options,
@@ -137,7 +138,7 @@ class ProblemRunner:
             return {"method": "random"}
         if not isinstance(sampler, SwarmSampler) or is_users(type(sampler)):
             return None
-        if (own := sampler.settings).n_trials != self.n_trials:
+        if (own := sampler.settings).n_trials != self._n_trials:
             return None
         return {
             "method": own.algorithm,
@@ -147,12 +148,12 @@ class ProblemRunner:
 
     def _recall(self, run: ComparisonRun, record: Record) -> Record:
         """Return a stored run, unless the problem and the sampler would not give it now."""
-        changed = changes(record["fingerprint"], self._before[run.entrant.label])
+        changed = self._changes(run, record["fingerprint"])
         points = np.array(record["points"])
-        if points.shape[1] != len(np.asarray(self.problem.bounds)) or (changed and self.noisy):
+        if points.shape[1] != len(np.asarray(self._problem.bounds)) or (changed and self._noisy):
             raise stale_run(run, changed)
-        if not self.noisy:
-            for then, now in zip(record["values"], self.problem.values_at(points), strict=True):
+        if not self._noisy:
+            for then, now in zip(record["values"], self._problem.values_at(points), strict=True):
                 if not are_same(then, now):
                     raise stale_point(run, then, now, changed)
         if not changed:
@@ -162,14 +163,9 @@ class ProblemRunner:
             raise stale_run(run, changed)
         return anew | {"seconds": record["seconds"]}
 
-    def _fingerprint(self, run: ComparisonRun) -> Fingerprint:
-        return fingerprint(run.model, self.problem) | sampler_fingerprint(
-            run.entrant, self.n_trials
-        )
-
     def _path(self, run: ComparisonRun) -> Path:
-        assert self.folder
-        return self.folder / "runs" / f"{run.name}.json"
+        assert self._folder
+        return self._folder / "runs" / f"{run.name}.json"
 
 
 class _Recorder:

@@ -84,7 +84,8 @@ def summary_tables(comparison: Comparison) -> list[Table]:
         for row, values in zip(rows, tests.to_numpy().tolist(), strict=True):
             pairs = zip(values[::2], values[1::2], strict=True)
             row += [
-                shown(mean) if pd.isna(std) else f"{shown(mean)} ± {std:.2g}" for mean, std in pairs
+                shown(mean) if pd.isna(std) else f"{shown(mean)} ± {shown(float(f'{std:.2g}'))}"
+                for mean, std in pairs
             ]
         tables.append((names, rows))
     return [_said(table, comparison.language) for table in tables]

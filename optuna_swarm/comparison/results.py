@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -243,6 +244,8 @@ class Comparison:
                         needed=shortfall[1],
                     )
                 )
+        if n_lost := sum(not math.isfinite(result.score) for result in self.runs):
+            found.append(Message("{n} run(s) found no finite value, and rank last.", n=n_lost))
         if n_old := sum(not result.is_current for result in self.runs):
             found.append(
                 Message(
@@ -336,4 +339,6 @@ def _note(runs: Sequence[RunResult]) -> str:
             if is_random
             else Message("under two generations")
         )
+    if n_lost := sum(not math.isfinite(run.score) for run in runs):
+        return Message("{n} run(s) found no finite value", n=n_lost)
     return Message("the same run for every seed") if _are_repeats(runs) else ""

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Protocol, Self
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,8 +15,8 @@ from optuna.samplers import BaseSampler
 from optuna.trial import FrozenTrial
 
 from optuna_swarm.algorithms.draws import Array
-from optuna_swarm.comparison.fingerprints import digest
-from optuna_swarm.comparison.samplers import NO_VARIANT, Entrant, build_sampler
+from optuna_swarm.comparison.fingerprints import Fingerprint, changes, digest, fingerprint, lasting
+from optuna_swarm.comparison.samplers import NO_VARIANT, Entrant, build_sampler, sampler_fingerprint
 
 # Two evaluations of one point may differ by this share, since sums may be taken in another order.
 _ROUNDING = 1e-9
@@ -127,18 +129,44 @@ class RunResult:
         return float(self.steps.values[-1]) if self.validation is None else self.validation
 
 
-class Runner(Protocol):
+class Runner(ABC):
     """Runs and stores the runs on one problem. Jobs run in workers, and all else in the caller."""
 
+    def __init__(self, subject: Any, n_trials: int, folder: Path | None, noisy: bool) -> None:
+        self._subject, self._n_trials, self._folder, self._noisy = subject, n_trials, folder, noisy
+        self._before: dict[str, Fingerprint] = {}
+
+    def note_fingerprint(self, run: ComparisonRun) -> None:
+        """Digest the objective and the sampler in the calling process, before any run."""
+        if run.entrant.label not in self._before:
+            self._before[run.entrant.label] = self._fingerprint(run)
+
+    def is_as_noted(self, run: ComparisonRun) -> bool:
+        """Return whether this process has the caller's objective and sampler."""
+        return not changes(self._before[run.entrant.label], self._fingerprint(run))
+
+    def _changes(self, run: ComparisonRun, stored: Fingerprint) -> list[str]:
+        return changes(stored, self._before[run.entrant.label])
+
+    def _lasting(self, run: ComparisonRun) -> Fingerprint:
+        return lasting(self._before[run.entrant.label], self._fingerprint(run))
+
+    def _fingerprint(self, run: ComparisonRun) -> Fingerprint:
+        own = fingerprint(run.model, self._subject)
+        return own | sampler_fingerprint(run.entrant, self._n_trials)
+
+    @abstractmethod
     def recall_job(self, run: ComparisonRun) -> Callable[[], Any] | None:
         """Return a job that checks what is stored of a run, if anything is.
 
         The job raises :class:`StaleError`, or gives ``None`` for a run that has not finished.
         """
 
+    @abstractmethod
     def run_job(self, run: ComparisonRun) -> Callable[[], Any]:
         """Return a job that brings a run to its end."""
 
+    @abstractmethod
     def keep(self, run: ComparisonRun, outcome: Any) -> RunResult:
         """Store what a job gave, unless the job has done that, and return the run's result."""
 
@@ -183,11 +211,3 @@ def _since(changed: list[str]) -> str:
 def are_same(then: ArrayLike, now: ArrayLike) -> bool:
     """Return whether two lists of values differ by no more than rounding."""
     return np.shape(then) == np.shape(now) and np.allclose(then, now, _ROUNDING, 0, equal_nan=True)
-
-
-def check_has_best(run: ComparisonRun, best: float) -> None:
-    if not np.isfinite(best):
-        raise ValueError(
-            f"The run of {run.entrant.label} on {run.model} with seed {run.seed} has no finite "
-            "best value, so it cannot be compared."
-        )

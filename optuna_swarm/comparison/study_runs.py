@@ -6,7 +6,7 @@ import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -25,18 +25,18 @@ from optuna_swarm.adapter.hypervolume import is_on_front, loss_table
 from optuna_swarm.adapter.private import seed_sampler
 from optuna_swarm.adapter.sampler import sampler_identity
 from optuna_swarm.adapter.tags import without_addresses
-from optuna_swarm.comparison.fingerprints import Fingerprint, changes, digest, fingerprint, lasting
+from optuna_swarm.comparison.fingerprints import digest
 from optuna_swarm.comparison.runs import (
     ComparisonRun,
+    Runner,
     RunResult,
     StaleError,
     Steps,
     are_same,
-    check_has_best,
     stale_point,
     stale_run,
 )
-from optuna_swarm.comparison.samplers import REVISION, Entrant, build_sampler, sampler_fingerprint
+from optuna_swarm.comparison.samplers import REVISION, Entrant, build_sampler
 from optuna_swarm.storage.attributes import setdefault_attr
 from optuna_swarm.storage.batched import transaction
 from optuna_swarm.storage.opening import open_storage
@@ -81,158 +81,168 @@ class OneAtATime:
                 yield ended.pop()
 
 
-@dataclass(frozen=True)
-class StudyRunner:
+class StudyRunner(Runner):
     """Runs studies in a shared storage, in a file each, or else in memory.
 
-    Attributes:
+    Args:
         settings: All that the results are declared to depend on, apart from a run's model and
             sampler. Their digest is part of a study's name in a shared storage.
         folder: Where the study files go if there is no ``storage``.
+        is_edited: Whether the objective's text is another than when the folder was started.
         check: The caller's own test of a stored study.
     """
 
-    optimize: Optimize
-    n_trials: int
-    settings: Mapping[str, Any]
-    directions: list[StudyDirection]
-    folder: Path | None
-    storage: str | None
-    noisy: bool = False
-    validates: bool = False
-    check: Callable[[ComparisonRun, Study], object] | None = None
-    _before: dict[str, Fingerprint] = field(default_factory=dict)
+    def __init__(
+        self,
+        optimize: Optimize,
+        n_trials: int,
+        settings: Mapping[str, Any],
+        directions: list[StudyDirection],
+        folder: Path | None,
+        storage: str | None,
+        noisy: bool,
+        *,
+        is_edited: bool = False,
+        validates: bool = False,
+        check: Callable[[ComparisonRun, Study], object] | None = None,
+    ) -> None:
+        subject = optimize.objective if isinstance(optimize, OneAtATime) else optimize
+        super().__init__(subject, n_trials, folder, noisy)
+        self._optimize, self._settings, self._directions = optimize, settings, directions
+        self._storage, self._is_edited = storage, is_edited
+        self._validates, self._check = validates, check
 
-    def recall_job(self, run: ComparisonRun) -> Callable[[], RunResult | None] | None:
-        if not (self.storage or self.folder):
-            return None
-        if run.entrant.label not in self._before:
-            self._before[run.entrant.label] = self._fingerprint(run)
-        return partial(self._recall, run) if self.storage or self._path(run).exists() else None
+    def recall_job(self, run: ComparisonRun) -> Callable[[], dict[str, Any] | None] | None:
+        is_stored = self._storage or (self._folder and self._path(run).exists())
+        return partial(self._recall, run) if is_stored else None
 
-    def run_job(self, run: ComparisonRun) -> Callable[[], RunResult]:
+    def run_job(self, run: ComparisonRun) -> Callable[[], dict[str, Any]]:
         return partial(self._run, run)
 
-    def keep(self, run: ComparisonRun, outcome: RunResult) -> RunResult:
-        return outcome
+    def keep(self, run: ComparisonRun, outcome: dict[str, Any]) -> RunResult:
+        return RunResult(run, **outcome)
 
-    def _run(self, run: ComparisonRun) -> RunResult:
+    def _run(self, run: ComparisonRun) -> dict[str, Any]:
         with quiet_optuna(), self._open(run) as (storage, name):
             study = optuna.create_study(
-                storage=storage, study_name=name, directions=self.directions, load_if_exists=True
+                storage=storage, study_name=name, directions=self._directions, load_if_exists=True
             )
             _check_same_sampler(study, run)
-            before = self._before.get(run.entrant.label, {})
+            before = self._before[run.entrant.label]
             if not study.get_trials(deepcopy=False):
                 study.set_user_attr(_ORIGIN_KEY, {"revision": REVISION, "fingerprint": before})
             start = time.perf_counter()
             try:
-                test = dict(self.optimize(run, study, storage))
+                test = dict(self._optimize(run, study, storage))
                 seconds = time.perf_counter() - start
             finally:
-                if before:
-                    self._note_fingerprint(run, study)
-            own = {"validation": test.pop("validation")} if self.validates else {}
+                if self._storage or self._folder:
+                    self._store_fingerprint(run, study)
+            own = {"validation": test.pop("validation")} if self._validates else {}
             stored = study.user_attrs.get(_RESULT_KEY, {})
             study.set_user_attr(_RESULT_KEY, {"test": test, "seconds": seconds} | stored | own)
             return self._result(run, study)
 
-    def _recall(self, run: ComparisonRun) -> RunResult | None:
+    def _recall(self, run: ComparisonRun) -> dict[str, Any] | None:
         with quiet_optuna(), self._open(run) as (storage, name):
             try:
                 study = optuna.load_study(storage=storage, study_name=name, sampler=RandomSampler())
             except KeyError:
                 return None
-            _check_same_directions(study, self.directions)
+            _check_same_directions(study, self._directions)
             _check_same_sampler(study, run)
             if trials := _finished(study):
                 self._check_trials(run, study, trials)
             stored = study.user_attrs.get(_RESULT_KEY)
-            is_finished = stored and ("validation" in stored or not self.validates)
+            is_finished = stored and ("validation" in stored or not self._validates)
             return self._result(run, study) if is_finished else None
 
     def _check_trials(self, run: ComparisonRun, study: Study, trials: list[FrozenTrial]) -> None:
         """Refuse stored trials that the objective and the sampler would not give now."""
-        if self.check:
-            self.check(run, study)
+        if self._check:
+            self._check(run, study)
         stored = study.user_attrs.get(_ORIGIN_KEY, {}).get("fingerprint")
-        changed = changes(stored or {}, self._before[run.entrant.label])
-        if isinstance(self.optimize, OneAtATime) and not self.noisy:
-            for then, now in _probes(self.optimize.objective, trials, self.directions):
+        changed = self._changes(run, stored or {})
+        if isinstance(self._optimize, OneAtATime) and not self._noisy:
+            for then, now in _probes(self._optimize.objective, trials, self._directions):
                 if not _are_same_trials(then, now):
                     raise stale_point(run, _described(then), _described(now), changed)
-        # Format 1 has no fingerprints, so nothing else vouches for a rule of the user's own.
-        is_unknown = stored is None and run.entrant.is_users and not self.noisy
+        # Format 1 has no fingerprints, so nothing else vouches for an edit or a user's rule.
+        is_unknown = stored is None and (
+            self._is_edited or (run.entrant.is_users and not self._noisy)
+        )
         if changed or is_unknown:
-            if self.noisy or not self._repeats(run, study, trials):
+            if self._noisy or not self._repeats(run, study, trials):
                 raise stale_run(run, changed)
-            self._note_fingerprint(run, study)
+            self._store_fingerprint(run, study)
 
     def _repeats(self, run: ComparisonRun, study: Study, trials: list[FrozenTrial]) -> bool:
         """Do a run again in memory, and return whether it gives what is stored."""
         anew = optuna.create_study(
-            storage=(storage := InMemoryStorage()), directions=self.directions
+            storage=(storage := InMemoryStorage()), directions=self._directions
         )
-        if isinstance(self.optimize, OneAtATime):
-            return all(map(_are_same_trials, trials, self.optimize.trials(run, anew, storage)))
-        found, stored = self.optimize(run, anew, storage), study.user_attrs.get(_RESULT_KEY, {})
+        if isinstance(self._optimize, OneAtATime):
+            return all(map(_are_same_trials, trials, self._optimize.trials(run, anew, storage)))
+        found, stored = self._optimize(run, anew, storage), study.user_attrs.get(_RESULT_KEY, {})
         scores = stored.get("test", {}) | {k: stored[k] for k in ["validation"] if k in stored}
         then, now = (np.array([some.get(k) for k in scores], float) for some in (scores, found))
         pairs = map(_are_same_trials, trials, _finished(anew))
         return are_same(then, now) and sum(pairs) == len(trials)
 
-    def _fingerprint(self, run: ComparisonRun) -> Fingerprint:
-        own = self.optimize.objective if isinstance(self.optimize, OneAtATime) else self.optimize
-        return fingerprint(run.model, own) | sampler_fingerprint(run.entrant, self.n_trials)
-
-    def _note_fingerprint(self, run: ComparisonRun, study: Study) -> None:
-        kept = lasting(self._before[run.entrant.label], self._fingerprint(run))
+    def _store_fingerprint(self, run: ComparisonRun, study: Study) -> None:
         origin = study.user_attrs.get(_ORIGIN_KEY, {})
-        study.set_user_attr(_ORIGIN_KEY, origin | {"fingerprint": kept})
+        study.set_user_attr(_ORIGIN_KEY, origin | {"fingerprint": self._lasting(run)})
 
-    def _result(self, run: ComparisonRun, study: Study) -> RunResult:
+    def _result(self, run: ComparisonRun, study: Study) -> dict[str, Any]:
+        """Return the fields of a result but its run, whose classes must not travel back."""
         trials, attrs = _finished(study), study.user_attrs
         stored = attrs[_RESULT_KEY]
-        found = partial(
-            RunResult,
-            run,
-            test=stored["test"],
-            seconds=stored["seconds"],
+        found = {
+            "test": stored["test"],
+            "seconds": stored["seconds"],
             # A sampler that follows a fixed sequence still draws its first trial at random.
-            path=digest([sorted(map(repr, trial.params.items())) for trial in trials[1:]]),
-            is_current=attrs.get(_ORIGIN_KEY, {}).get("revision") == REVISION,
-        )
-        losses = loss_table(trials, self.directions)
-        if len(self.directions) > 1:
+            "path": digest([sorted(map(repr, trial.params.items())) for trial in trials[1:]]),
+            "is_current": attrs.get(_ORIGIN_KEY, {}).get("revision") == REVISION,
+        }
+        if len(self._directions) > 1:
+            losses = loss_table(trials, self._directions)
             front = [trials[place] for place in np.flatnonzero(is_on_front(losses))]
-            return found({}, steps=Steps.of([]), front=front, losses=losses)
+            return found | {"params": {}, "steps": Steps.of([]), "front": front, "losses": losses}
         values = [
             t.value
             if t.state == TrialState.COMPLETE and max(t.constraints.values(), default=0) <= 0
             else math.nan
             for t in trials
         ]
-        best_of = np.fmax if self.directions == [StudyDirection.MAXIMIZE] else np.fmin
+        best_of = np.fmax if self._directions == [StudyDirection.MAXIMIZE] else np.fmin
         curve = best_of.accumulate(np.array(values, float))
-        check_has_best(run, curve[-1])
+        if not np.isfinite(curve[-1]):
+            raise ValueError(
+                f"The run {study.study_name} has no finite best value, so it cannot be compared. "
+                "Give a point that breaks a rule a finite penalty, or raise n_trials."
+            )
         best = trials[values.index(curve[-1])]
-        return found(best.params, steps=Steps.of(curve), validation=stored.get("validation"))
+        return found | {
+            "params": best.params,
+            "steps": Steps.of(curve),
+            "validation": stored.get("validation"),
+        }
 
     def _path(self, run: ComparisonRun) -> Path:
-        assert self.folder
-        return self.folder / "studies" / f"{run.name}.db"
+        assert self._folder
+        return self._folder / "studies" / f"{run.name}.db"
 
     @contextmanager
     def _open(self, run: ComparisonRun) -> Iterator[tuple[BaseStorage, str]]:
         """Yield the storage of a run's study, and the study's name."""
         location: str | Path | None = None
         name = run.name
-        if self.storage:
-            location, name = self.storage, f"{run.name}-{digest(self.settings)}"
-        elif self.folder:
+        if self._storage:
+            location, name = self._storage, f"{run.name}-{digest(self._settings)}"
+        elif self._folder:
             location = self._path(run)
             location.parent.mkdir(exist_ok=True)
-        with open_storage(location, shared=bool(self.storage)) as storage:
+        with open_storage(location, shared=bool(self._storage)) as storage:
             yield storage, name
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from optuna_swarm.comparison import statistics
@@ -62,7 +63,11 @@ class Suite:
             outcomes = (tests.outcomes.get(label) if tests.can_decide else None for label in labels)
             rows += [
                 [name, Message("mean"), *_marked(tests.scores.mean(), ranks)],
-                [name, Message("std"), *tests.scores.std()],
+                [
+                    name,
+                    Message("std"),
+                    *tests.scores.replace([np.inf, -np.inf], np.nan).std(skipna=False),
+                ],
                 [name, Message("rank"), *ranks],
                 [name, Message("test"), *(None if o is None else _OUTCOMES[o] for o in outcomes)],
             ]

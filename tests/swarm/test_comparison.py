@@ -117,7 +117,7 @@ def test_an_interrupted_comparison_repeats_no_finished_trial(tmp_path):
     unbroken = compare(objective, ["tpe"], **options)
     assert [run.curve for run in resumed.runs] == [run.curve for run in unbroken.runs]
     assert resumed.summary["best"][0] == resumed.results["validation"][:2].max()
-    with pytest.raises(ValueError, match=r"other settings \(objective: \w+ then, \w+ now\)"):
+    with pytest.raises(ValueError, match="objective has changed since"):
         compare(sphere, ["tpe"], out=tmp_path, **options)
 
 
@@ -159,7 +159,7 @@ def test_three_seeds_get_no_verdict():
     ours = paired_tests([[1, 2, 3]] * 3)
     assert ours.friedman == pytest.approx(0.04979, abs=1e-5)
     assert ours.findings() == [
-        "Too few seeds: with 3, no difference could be significant. That takes at least 7."
+        "Too few seeds: with 3, no pair could be told apart. That takes at least 7."
     ]
 
 

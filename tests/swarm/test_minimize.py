@@ -217,6 +217,7 @@ def test_a_subclass_with_more_slots_has_them_all_run():
             super().select(min(slot, len(self.members) - 1), point, score)
 
     assert len(visited(WithAScout(), n_trials=300)[1]) == 300
+    assert len(visited(WithAScout(), n_trials=30, variant="guided")[1]) == 30
 
 
 @pytest.mark.parametrize("variant", ["unbiased", "guided"])
@@ -253,7 +254,7 @@ def test_failed_points_rank_last(variant):
     assert np.isnan(result.history[0]) and result.x[0] > 4.5 and result.fun == bowl(result.x)
     nothing = minimize(lambda x: np.nan, BOUNDS, **options)
     assert not nothing.success and nothing.nfev == 150 and np.isnan(nothing.fun)
-    assert minimize(lambda x: np.inf, BOUNDS, **options).fun == np.inf
+    assert not minimize(lambda x: np.inf, BOUNDS, **options).success
 
 
 def test_a_function_may_change_its_argument_and_return_any_number():

@@ -1,5 +1,6 @@
 """A stored run is used again only if the objective and the rule would still give it."""
 
+import importlib
 import json
 import os
 import shutil
@@ -12,6 +13,7 @@ import numpy as np
 import optuna
 import pandas as pd
 import pytest
+from joblib.externals.loky import get_reusable_executor
 
 from optuna_swarm import (
     Algorithm,
@@ -22,6 +24,7 @@ from optuna_swarm import (
     compare,
     run_comparison,
 )
+from optuna_swarm.comparison.fingerprints import digest
 
 BOUNDS = [(-5, 5)] * 2
 SHIFT, CONFIG, PENALTY, STEP, VERBOSE = 1.0, {"shift": 1.0}, 0.0, 0.5, False
@@ -343,3 +346,57 @@ def test_each_stored_format_resumes_unless_it_is_stale(version, changed, monkeyp
         after = stored_call(version, out)
         assert numbers(after) == before[["validation", "seconds"]].to_numpy().tolist()
         assert ("earlier release" in str(after)) == (version == 1)
+
+
+@pytest.fixture
+def users_module(tmp_path, monkeypatch):
+    """Writes and loads a module that workers can import too."""
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    name = f"helper_{digest(str(tmp_path))}"
+
+    def write(text):
+        (tmp_path / f"{name}.py").write_text(text)
+        importlib.invalidate_caches()
+        return importlib.reload(importlib.import_module(name))
+
+    get_reusable_executor().shutdown()  # Workers take the module path when they start.
+    return write
+
+
+@FORMS
+@pytest.mark.parametrize("holds_a_lock", [False, True])
+def test_workers_use_a_module_as_the_caller_has_it(form, holds_a_lock, users_module):
+    def lowest(module):
+        options = OPTIONS | {"n_trials": 12, "n_jobs": 2}
+        return compare(form(module.f), ["de"], **options).results["validation"].min()
+
+    text = f"import threading\nLOCK = {'threading.Lock()' if holds_a_lock else 1}\nLIFT = 0\n"
+    text += "def f(x):\n    return LOCK and abs(x).sum() + LIFT"
+    first = lowest(users_module(text))
+    module = users_module(text + " + 100")
+    assert lowest(module) == pytest.approx(first + 100)
+    module.LIFT = 1000
+    assert lowest(module) == pytest.approx(first + 1100)
+
+
+def test_a_module_that_is_imported_within_the_objective_counts(users_module, tmp_path):
+    module, made = users_module("def penalty(x):\n    return 0"), {"__name__": "__main__"}
+    exec(f"def f(x):\n from {module.__name__} import penalty\n return x[0] + penalty(x)", made)
+    compare(as_problem(made["f"]), ["de"], out=tmp_path / "out", noisy=True, **OPTIONS)
+    users_module("def penalty(x):\n    return 1000 * (x[0] == 0.123)")
+    with pytest.raises(StaleError, match="penalty"):
+        compare(as_problem(made["f"]), ["de"], out=tmp_path / "out", noisy=True, **OPTIONS)
+
+
+@pytest.mark.parametrize("storage", [None, "studies.log"])
+def test_an_objective_may_be_renamed_and_commented(storage, tmp_path):
+    def before(trial):
+        return trial.suggest_float("x", -5, 5) ** 2
+
+    def after(trial):
+        # This is the same function.
+        return trial.suggest_float("x", -5, 5) ** 2
+
+    options = OPTIONS | {"out": tmp_path / "out", "storage": storage and str(tmp_path / storage)}
+    assert numbers(compare(before, ["de"], **options)) == numbers(compare(after, ["de"], **options))

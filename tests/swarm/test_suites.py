@@ -251,3 +251,18 @@ def test_a_function_that_cannot_be_pickled_is_told_what_to_do():
     lock = threading.Lock()
     with pytest.raises(ValueError, match="n_jobs=1"):
         compare(Problem(lambda x: lock and x[0], BOUNDS), ["de"], n_trials=20, seeds=2, n_jobs=2)
+
+
+@pytest.mark.parametrize("lost", [np.inf, np.nan])
+def test_a_run_without_a_finite_value_ranks_last(lost, tmp_path):
+    problems = {
+        "narrow": Problem(lambda x: x.sum() if x[0] > 4.9 else lost, BOUNDS),
+        "hopeless": Problem(lambda x: lost, BOUNDS),
+    }
+    options = {"n_trials": 50, "seeds": 8, "n_jobs": 1, "out": tmp_path}
+    first, again = (compare(problems, ["de", "pso"], **options) for _ in range(2))
+    narrow = first.contests[0]
+    assert 0 < np.isinf(narrow.scores).sum(axis=None) < 24 and again.results.equals(first.results)
+    assert_allclose(narrow.ranks, narrow.scores.rank(axis=1).mean())
+    assert not narrow.tests.isna().any(axis=None) and "All tie" in first.contests[1].findings()[0]
+    assert "found no finite value" in first.cautions()[0]
