@@ -30,7 +30,7 @@ class DependentRanges:
             if name not in space.axes or space.axes[name].size == math.inf:
                 break  # No two trials share what comes after a float.
             path[node] = name, evaluation.ranges.get(name)
-            node = hash((node, name, str(float(value))))
+            node = _child(node, name, value)
         if any(self._nodes.get(node, step) != step for node, step in path.items()):
             self.widest, self._nodes, self._first = {}, {}, {}  # The objective has been edited.
         self._nodes |= path
@@ -47,5 +47,9 @@ class DependentRanges:
             known = space.stepped.get(name)
             if axis and known and name not in fixed and not axis.holds(values[name]):
                 values[name] = axis.at(known.fraction(values[name]))
-            node = hash((node, name, str(float(values[name]))))
+            node = _child(node, name, values[name])
         return values
+
+
+def _child(node: int, name: str, value: float) -> int:
+    return hash((node, name, str(float(value))))  # As numbers, -1 and -2 have the same hash.
