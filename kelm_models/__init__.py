@@ -16,10 +16,13 @@ if TYPE_CHECKING:
     from kelm_models.estimators.kelm import KELMRegressor as KELMRegressor
     from kelm_models.features.domain import OutsideDataWarning as OutsideDataWarning
     from kelm_models.runs.compare import compare_table as compare_table
+    from kelm_models.runs.design import design_table as design_table
     from kelm_models.runs.loaded_model import LoadedModel as LoadedModel
     from kelm_models.runs.loaded_model import load_model as load_model
     from kelm_models.runs.predict import predict_table as predict_table
+    from kelm_models.runs.score import score_table as score_table
     from kelm_models.runs.tune import tune_table as tune_table
+    from kelm_models.runs.update import update_run as update_run
     from kelm_models.tuning.objective import Objective as Objective
     from kelm_models.tuning.objective import make_objective as make_objective
     from kelm_models.tuning.tuned import TunedClassifier as TunedClassifier
@@ -36,6 +39,9 @@ _EXPORTS = {
     "runs.compare": ["compare_table"],
     "runs.loaded_model": ["LoadedModel", "load_model"],
     "runs.predict": ["predict_table"],
+    "runs.design": ["design_table"],
+    "runs.score": ["score_table"],
+    "runs.update": ["update_run"],
     "runs.tune": ["tune_table"],
     "tuning.objective": ["Objective", "make_objective"],
     "tuning.tuned": ["TunedClassifier", "TunedRegressor"],

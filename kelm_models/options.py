@@ -20,6 +20,7 @@ _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
 SEARCH_ROWS = 3000
+MOST_DESIGNS = 10_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -248,6 +249,47 @@ class PredictOptions(_Options):
             if isinstance(value := _value(text), str) or not 0 <= value <= 1:
                 raise ValueError(f"--threshold takes a probability from 0 to 1, got {name}={text}.")
         return {name: _value(text) for name, text in pairs}
+
+
+@dataclass(frozen=True, kw_only=True)
+class DesignOptions(_Options):
+    """What ``kelm design`` looks for.
+
+    Args:
+        maximize: Targets, inputs, probability_CLASS, or sums and ratios of them. Several aims give
+            their trade-off front.
+        minimize: The same, to be as low as can be.
+        where: Limits such as "strength>=45", "a+b+c=100", "water/cement<=0.5" or "kind!=north".
+        fix: COLUMN=VALUE holds an input at a value.
+        range: COLUMN=LOW:HIGH, in place of an input's measured range.
+        chance: The chance that a design needs of meeting its limits on targets. With 0, the
+            predictions alone must meet them.
+        candidates: A file, or in Python a DataFrame, of rows to choose from.
+        explore: Propose a batch of experiments that balances promise and ignorance.
+        n: How many designs.
+        seed: Seeds the search.
+        language: The language of the page; by default the run's.
+    """
+
+    maximize: tuple[str, ...] = ()
+    minimize: tuple[str, ...] = ()
+    where: tuple[str, ...] = ()
+    fix: tuple[str, ...] = ()
+    range: tuple[str, ...] = ()
+    chance: float = 0.9
+    candidates: Path | None = None
+    explore: bool = False
+    n: int = 10
+    seed: int = 0
+    language: Literal["en", "zh"] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._at_least(n=1, seed=0)
+        if self.n > MOST_DESIGNS:
+            self._refuse("n", f"at most {MOST_DESIGNS:,}")
+        if not 0 <= self.chance < 1:
+            self._refuse("chance", "at least 0 and below 1, such as 0.9")
 
 
 @dataclass(frozen=True, kw_only=True)

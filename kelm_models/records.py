@@ -20,8 +20,10 @@ from scipy import sparse
 SCHEMA = {
     "table_model": (
         "runs.table_model.TableModel",
-        "target preparation predictor task uncertainty encoding n_numbered domain limits",
+        "target preparation predictor task uncertainty encoding n_numbered domain limits "
+        "target_column",
     ),
+    "several_models": ("runs.table_model.SeveralModels", "models"),
     "task": ("predictors.tasks.Task", "classes is_flat"),
     # How far to trust a prediction
     "calibration": ("predictors.calibration.Calibration", "slopes"),
@@ -70,7 +72,7 @@ SCHEMA = {
     "expansion": ("linalg.kernels.KernelExpansion", "kernel centres coefficients intercept"),
     "nystroem": ("linalg.nystroem.CellwiseExpansion", "cells local centres centre_coefficients"),
     "cells": ("linalg.cells.Cells", "directions thresholds"),
-    "term_kernel": ("linalg.term_kernels.TermKernel", "basis terms constant slopes"),
+    "term_kernel": ("linalg.term_kernels.TermKernel", "basis terms constant slopes noise"),
     "term": ("linalg.term_kernels.Term", "family start weights amplitude"),
     "basis": ("predictors.basis.Basis", "sources shifts n_logarithms scaling"),
     "tree_sum": ("predictors.trees.TreeSum", "inputs forest bias"),

@@ -11,6 +11,7 @@ from cyclopts import App, Group, Parameter
 from kelm_models.options import (
     CompareOptions,
     DataOptions,
+    DesignOptions,
     FileOptions,
     PredictOptions,
     TuneOptions,
@@ -18,7 +19,7 @@ from kelm_models.options import (
 
 app = App(
     name="kelm",
-    help="Tune a kernel extreme learning machine on a table, and predict with it.",
+    help="Tune a kernel extreme learning machine on a table, and predict or design with it.",
     version=lambda: version("optuna-swarm"),
     default_parameter=Parameter(negative=()),
     help_format="plaintext",
@@ -30,6 +31,10 @@ app = App(
 _DATA = Parameter(name="*", consume_multiple=True, group=Group("Reading the table", sort_key=1))
 _SEARCH = Parameter(name="*", consume_multiple=True, group=Group("The search", sort_key=2))
 _RESULTS = Parameter(name="*", consume_multiple=True, group=Group("The results", sort_key=2))
+_DESIGNS = Parameter(name="*", consume_multiple=True, group=Group("The designs", sort_key=1))
+_CANDIDATES = Parameter(
+    name="*", consume_multiple=True, group=Group("Reading --candidates", sort_key=2)
+)
 _Storage: TypeAlias = Annotated[
     str | None,
     Parameter(
@@ -43,7 +48,7 @@ def tune(
     data: Path,
     /,
     *,
-    target: str,
+    target: Annotated[list[str], Parameter(consume_multiple=True)],
     out: Path,
     storage: _Storage = None,
     reading: Annotated[DataOptions | None, _DATA] = None,
@@ -53,7 +58,7 @@ def tune(
 
     Args:
         data: A CSV or other delimited text file, an Excel workbook, a .mat or a Parquet file.
-        target: The column to predict, or 'last'.
+        target: The column to predict, or 'last', or several columns of numbers.
         out: The run folder.
     """
     _tune(data, target, out, storage, _merged(reading, search))
@@ -104,6 +109,66 @@ def predict(
 
 
 @app.command
+def design(
+    run: Path,
+    /,
+    *,
+    out: Path = Path("designs.csv"),
+    asked: Annotated[DesignOptions | None, _DESIGNS] = None,
+    reading: Annotated[FileOptions | None, _CANDIDATES] = None,
+) -> None:
+    """Search a run's model for inputs that meet aims and limits, or for the next experiments.
+
+    Args:
+        run: A run folder.
+        out: The .csv or .xlsx file to write. A page of the same name shows the designs.
+    """
+    from kelm_models.cli.display import show_designs
+    from kelm_models.runs.design import design_table
+
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # it is among the notes
+        show_designs(design_table(run, out=out, **_merged(asked, reading)), out)
+
+
+@app.command
+def update(
+    run: Path,
+    data: Path | None = None,
+    /,
+    *,
+    undo: bool = False,
+    reading: Annotated[FileOptions | None, _DATA] = None,
+) -> None:
+    """Score a run's model on new rows, add them to the run, and fit the model again.
+
+    Args:
+        run: A run folder.
+        data: A table with the run's inputs and its target. Rows that the run has are passed over.
+        undo: Take back the last update and its rows.
+    """
+    from kelm_models.cli.display import say, show_updates
+    from kelm_models.runs.update import update_run
+
+    show_updates(update_run(run, data, undo=undo, log=say, **_merged(reading)), run)
+
+
+@app.command
+def score(
+    run: Path, data: Path, /, *, reading: Annotated[FileOptions | None, _DATA] = None
+) -> None:
+    """Score a model on measured rows, and say whether it has gone stale.
+
+    Args:
+        run: A run folder, or its model file.
+        data: A table with the run's inputs and its target.
+    """
+    from kelm_models.cli.display import show_scores
+    from kelm_models.runs.score import score_table
+
+    show_scores(score_table(run, data, **_merged(reading)), data)
+
+
+@app.command
 def compare(
     data: Path,
     /,
@@ -132,7 +197,9 @@ def compare(
     show_comparison(comparison, out)
 
 
-def _tune(data: Any, target: str, out: Path, storage: str | None, options: dict[str, Any]) -> None:
+def _tune(
+    data: Any, target: str | list[str], out: Path, storage: str | None, options: dict[str, Any]
+) -> None:
     import optuna
 
     from kelm_models.cli.display import ProgressBar, say, show_summary

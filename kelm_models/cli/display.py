@@ -14,7 +14,7 @@ from rich.table import Column, Table
 from kelm_models.io.table import first_few
 from kelm_models.messages import joined, translated
 from kelm_models.options import shell_line
-from kelm_models.report import summary
+from kelm_models.report import scoring, summary
 from kelm_models.runs import files
 from optuna_swarm.reporting.passwords import hide_passwords
 from optuna_swarm.reporting.tables import printable, shown
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from optuna_swarm import Comparison
 
 _MOST_PARAMETERS = _MOST_CLASSES = 20
+_MOST_DESIGNS = _MOST_UPDATES = 5
 # Markup and emoji codes are off, since column names and paths are printed.
 _console = Console(markup=False, emoji=False, highlight=False)
 
@@ -67,7 +68,19 @@ class ProgressBar(ExitStack):
 
 
 def show_summary(metrics: dict[str, Any], out: Path, storage: str | None) -> None:
-    say("")
+    for own in summary.by_target(metrics):
+        say("", *[f"== {own['settings']['target']} =="] * ("targets" in metrics))
+        _show_target(own)
+    path = (out / files.STUDY).as_posix().replace("%", "%25").replace("?", "%3F")
+    location = hide_passwords(storage or f"sqlite:///{path}")
+    say(
+        f"Report:    {out / files.REPORT}",
+        f"Predict:   kelm predict {shell_line([str(out)])} NEW.csv --out predictions.csv",
+        f"Dashboard: {shell_line(['optuna-dashboard', location])}",
+    )
+
+
+def _show_target(metrics: dict[str, Any]) -> None:
     if metrics["test"]:
         _table(*summary.score_table(metrics))
     if 0 < len(metrics.get("per_class", ())) <= _MOST_CLASSES:
@@ -80,18 +93,48 @@ def show_summary(metrics: dict[str, Any], out: Path, storage: str | None) -> Non
     ]
     params = first_few(chosen, _MOST_PARAMETERS) or "all fixed"
     title = "Members" if shares else "Best parameters"
-    path = (out / files.STUDY).as_posix().replace("%", "%25").replace("?", "%3F")
-    location = hide_passwords(storage or f"sqlite:///{path}")
+    say(f"{title}: {params} ({summary.validation_score(metrics)})")
+
+
+def show_designs(designs: pd.DataFrame, out: Path) -> None:
+    own = designs.iloc[:_MOST_DESIGNS, : designs.columns.get_loc("nearest_row")].drop(
+        columns="warning"
+    )
+    own = own if designs.attrs["has_chance"] else own.drop(columns="chance")
+    # The designs stand side by side, since a terminal has more room for inputs downwards.
+    numbers = [str(number) for number in range(1, len(own) + 1)]
+    _table(["Design", *numbers], ([name, *column.tolist()] for name, column in own.items()))
+    warnings = zip(numbers, designs["warning"], strict=False)
+    say("", *(f"Design {number}: {warning}." for number, warning in warnings if warning))
     say(
-        f"{title}: {params} ({summary.validation_score(metrics)})",
-        f"Report:    {out / files.REPORT}",
-        f"Predict:   kelm predict {shell_line([str(out)])} NEW.csv --out predictions.csv",
-        f"Dashboard: {shell_line(['optuna-dashboard', location])}",
+        *designs.attrs["notes"],
+        f"Wrote {len(designs):,} design(s) to {out} and {out.with_suffix('.html')}",
     )
 
 
+def show_updates(metrics: dict[str, Any], run: Path) -> None:
+    for own in summary.by_target(metrics):
+        if updates := own.get("updates"):
+            names, rows = scoring.history_table(own)
+            say("", f"{own['settings']['target']}, as the model predicted it before each update:")
+            _table(names, rows[-_MOST_UPDATES:])
+            if updates[-1]["stale"]:
+                say("The model had gone stale on the latest rows. It has now learned them.")
+        say(f"The model of {own['settings']['target']} has learned {own['rows']['train']:,} rows.")
+    say(f"Report: {run / files.REPORT}")
+
+
+def show_scores(scores: dict[str, Any], data: Path) -> None:
+    for target, own in scores.get("targets", {"": scores}).items():
+        named = {data.name: own} | ({"the run's test": own["test"]} if own["test"] else {})
+        say(*filter(None, [target]))
+        _table(*scoring.figure_table(named, ""))
+        say(own["verdict"], "")
+    say(*(f"{data.name} has no measurement of {name!r}." for name in scores.get("absent", ())))
+
+
 def show_predictions(results: pd.DataFrame, out: Path) -> None:
-    n_predicted = results["prediction"].count()
+    n_predicted = results.filter(regex="(^|_)prediction$").iloc[:, 0].count()
     say(*results.attrs["notes"], f"Wrote {n_predicted:,} predictions to {out}")
     if n_predicted < len(results):
         reason = (
@@ -108,9 +151,10 @@ def show_comparison(comparison: Comparison, out: Path) -> None:
         say(*(translated(line, comparison.language) for line in lines))
 
     tell("", comparison.caption)
-    for names, rows in comparison.tables():
-        # A terminal has room for eight columns, and the notes follow as sentences.
-        _table(names[:8], [row[:8] for row in rows])
+    (names, rows), *tests = comparison.tables()
+    # A terminal has no room for the seconds and the notes, which follow as sentences.
+    for table in [(names[:8], [row[:8] for row in rows]), *tests]:
+        _table(*table)
         say("")
     for test in comparison.contests:
         tell(joined([test.title, joined(test.findings(), " ")], ": "), "")

@@ -129,7 +129,8 @@ class Domain:
         near = self.neighbourhood and self.neighbourhood.including(features)
         return replace(self, span=span, categories=categories, neighbourhood=near)
 
-    def check(self, inputs: Inputs, features: Matrix) -> Findings:
+    def check(self, inputs: Inputs, features: Matrix, explains: bool = True) -> Findings:
+        """Unless it ``explains``, rows that are merely far from the others get no reason."""
         numbers, (low, high, below, above) = inputs.numbers, self._fences
         # In margins, so that a value is far from 1 on. It is NaN for a gap, which fmax passes over.
         excess = np.fmax((low - numbers) / below, (numbers - high) / above)
@@ -155,7 +156,7 @@ class Domain:
         distances = near.distances(features) if near else np.zeros(len(numbers))
         if near and np.count_nonzero(distances > _DOUBTFUL_DISTANCE * near.limit):
             doubts += np.clip(distances / near.limit - _DOUBTFUL_DISTANCE, 0, 1) ** 2
-            rows = np.flatnonzero((distances > near.limit) & (reasons == ""))
+            rows = np.flatnonzero((distances > near.limit) & (reasons == "") & explains)
             reasons[rows] = [*map(self._combination, near.contributions(features[rows]))]
         return Findings(reasons, np.minimum(doubts, 1), distances, is_empty)
 

@@ -118,12 +118,7 @@ class Preprocessor:
 
     def read(self, table: Table) -> Values:
         """The values of new rows. A column that is not needed is taken to be empty."""
-        gaps = {
-            c.name: np.full(
-                len(table), "" if c.holds_words else np.nan, object if c.holds_words else float
-            )
-            for c in self.columns
-        }
+        gaps = {column.name: column.gaps(len(table)) for column in self.columns}
         return gaps | {column.name: column.read(table) for column in self.needed_columns()}
 
     def sources(self) -> list[str]:

@@ -97,6 +97,12 @@ class Forecast:
             gaps = np.where(gaps > _LONGEST_HOLIDAY, gaps, np.minimum(gaps, 1))
         return np.append(0, gaps.cumsum()).astype(np.intp)[places]
 
+    def cases(self, steps: Rows, known: Rows) -> tuple[Rows, Rows]:
+        """The ``known`` rows whose origin is known and has enough past, and those origins."""
+        found = pd.Index(steps[known]).get_indexer(steps[known] - self.horizon)
+        is_usable = (found >= 0) & (steps[known] - self.horizon >= self.lags - 1)
+        return known[is_usable], known[found[is_usable]]
+
     def ahead(self, times: Array) -> Array:
         if self.in_working_days:
             days = _days(times)

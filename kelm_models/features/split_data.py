@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from kelm_models.arrays import Array, Fold, Labels, Matrix, Rows
+from kelm_models.arrays import Array, Fold, Labels, Mask, Matrix, Rows
 from kelm_models.features.preprocessor import Preprocessor
 from kelm_models.features.series import Forecast, forecast_steps, looks_like_series
 from kelm_models.features.splits import ForwardSplit, copies, random_holdout
@@ -19,6 +19,22 @@ from kelm_models.io.subjects import near_identical_rows
 from kelm_models.io.table import Table
 
 _FEWEST_ROWS = 10
+
+
+class Holdout(NamedTuple):
+    """A split that is already settled: its kind, and which of a data set's rows are test rows."""
+
+    split: str
+    is_test: Mask
+
+    @classmethod
+    def shared(cls, dataset: Dataset, seed: int) -> Holdout:
+        """One split for several targets, of the rows that have any of them."""
+        split, labels = _choose_split(dataset)
+        targets = np.column_stack([dataset.values[column.name] for column in dataset.targets])
+        rows, groups = _cases(dataset, split, labels, ~np.isnan(targets).all(axis=1))
+        _, test = _hold_out(dataset, split, rows, targets[rows, 0], groups, seed)
+        return cls(split, np.isin(np.arange(len(targets)), rows[test]))
 
 
 @dataclass(frozen=True)
@@ -51,26 +67,33 @@ class SplitData:
 
     @classmethod
     def of(
-        cls, dataset: Dataset, seed: int, may_be_sparse: bool, keep: Collection[str] = ()
+        cls,
+        dataset: Dataset,
+        seed: int,
+        may_be_sparse: bool,
+        keep: Collection[str] = (),
+        holdout: Holdout | None = None,
+        preprocessor: Preprocessor | None = None,
     ) -> SplitData:
+        """Split a data set and fit its preprocessor, unless either is given."""
         options, values, timeline = dataset.options, dataset.values, dataset.timeline
         target = dataset.target.name
-        split, labels = _choose_split(dataset)
+        split, labels = _choose_split(dataset, holdout and holdout.split)
         y = values[target]
         is_known = ~is_missing(y)
         if dataset.classifies:
             y = pd.Series(y, dtype=object).map(dataset.spellings).to_numpy(object)
         times = timeline.times(values)
-        rows = origins = np.flatnonzero(is_known & ~np.isnan(times))
-        forecast = None
-        if split == "time":
-            rows = origins = rows[np.argsort(times[rows], kind="stable")]
+        rows, groups = _cases(dataset, split, labels, is_known)
+        origins, forecast = rows, None
         if options.lags:
             own = times[: len(dataset.table)]
             forecast = Forecast.of(
                 own[~np.isnan(own)], timeline.has_dates, options.lags, options.horizon or 1
             )
-            rows, origins = _forecast_cases(dataset, forecast, times, rows)
+            steps = forecast_steps(forecast, times, dataset.table, dataset.test_table)
+            rows, origins = forecast.cases(steps, rows)
+            groups = times[rows]
         columns = [dataset.target] * bool(forecast) + dataset.features
         if not columns and not timeline.has_dates:
             raise ValueError(
@@ -79,14 +102,14 @@ class SplitData:
                 + ". --role keeps a column, and --lags forecasts a series from its own past."
             )
 
-        groups = times[rows] if split == "time" else None
-        if labels is not None:
-            groups = labels[rows]
-        train, test = _hold_out(dataset, split, rows, y[rows], groups, seed)
+        if holdout:
+            train, test = (np.flatnonzero(holdout.is_test[rows] == side) for side in (False, True))
+        else:
+            train, test = _hold_out(dataset, split, rows, y[rows], groups, seed)
         if forecast and len(test):  # nothing may be learned from after the first test origin
             train = train[times[rows[train]] <= times[origins[test]].min()]
         _check_enough(dataset, y[rows[train]])
-        preprocessor = Preprocessor.fit(
+        preprocessor = preprocessor or Preprocessor.fit(
             columns,
             timeline,
             forecast,
@@ -137,27 +160,31 @@ class SplitData:
         used = {column.name for column in self.preprocessor.needed_columns()}
         return [name for name in self.dataset.table.names if name in used]
 
-    def test_table(self) -> Table:
-        """The test cases' rows as they were written."""
-        table, other, rows = self.dataset.table, self.dataset.test_table, self.rows[self.test]
+    def written(self, rows: Rows) -> Table:
+        """Test rows of the data set as they were written."""
+        table, other = self.dataset.table, self.dataset.test_table
         part = other.take(rows - len(table)) if other else table.take(rows)
         return replace(
             part, columns=part.as_written() if len(rows) else part.columns, raw_cells=None
         )
 
 
-def _choose_split(dataset: Dataset) -> tuple[str, Labels | None]:
+def _choose_split(dataset: Dataset, settled: str | None = None) -> tuple[str, Labels | None]:
     """The kind of split that makes the test resemble new rows, and each row's group for it."""
     options, n_rows = dataset.options, len(dataset.table)
     if dataset.group:
         return "group", dataset.values[dataset.group.name]
     if options.split or dataset.timeline.columns or options.lags:
         return options.split or "time", None
+    if settled == "random":
+        return settled, None
     numbers = [dataset.values[c.name] for c in dataset.features if c.role == "number"]
     own = [values[:n_rows] for values in numbers]
     if (labels := near_identical_rows(own)) is not None:
         n_test_rows = len(numbers[0]) - n_rows
         return "group", np.append(labels, labels.max() + 1 + np.arange(n_test_rows))
+    if settled:
+        return "random", None
     if looks_like_series(own, dataset.values[dataset.target.name][:n_rows]):
         raise ValueError(
             f"The rows of {dataset.table.source} look like a time series, which a random split "
@@ -166,12 +193,16 @@ def _choose_split(dataset: Dataset) -> tuple[str, Labels | None]:
     return "random", None
 
 
-def _forecast_cases(dataset: Dataset, forecast: Forecast, times: Array, known: Rows) -> Fold:
-    """The rows whose origin has a known target and enough steps before it, and those origins."""
-    steps = forecast_steps(forecast, times, dataset.table, dataset.test_table)
-    found = pd.Index(steps[known]).get_indexer(steps[known] - forecast.horizon)
-    is_usable = (found >= 0) & (steps[known] - forecast.horizon >= forecast.lags - 1)
-    return known[is_usable], known[found[is_usable]]
+def _cases(
+    dataset: Dataset, split: str, labels: Labels | None, is_known: Mask
+) -> tuple[Rows, Labels | None]:
+    """The known rows that have a time, in its order if the split is by time; and their groups."""
+    times = dataset.timeline.times(dataset.values)
+    rows = np.flatnonzero(is_known & ~np.isnan(times))
+    if split != "time":
+        return rows, None if labels is None else labels[rows]
+    rows = rows[np.argsort(times[rows], kind="stable")]
+    return rows, times[rows]
 
 
 def _hold_out(

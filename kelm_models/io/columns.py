@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -74,9 +74,18 @@ class Column:
     def holds_words(self) -> bool:
         return self.role in ("category", "text")
 
+    def gaps(self, n_rows: int) -> Labels:
+        return np.full(n_rows, "", object) if self.holds_words else np.full(n_rows, np.nan)
+
     def name_in(self, table: Table) -> str:
         """What ``table`` calls this column."""
         return next(filter(table.has, (self.name, *self.aliases)), self.name)
+
+    def found_in(self, table: Table) -> Column | None:
+        """This target in new rows, where people type its name anew and may leave out its unit."""
+        if table.has(self.name_in(table)):
+            return self
+        return replace(self, aliases=[name]) if (name := table.like(self.name)) else None
 
     def read(self, table: Table, learns: bool = False) -> Labels:
         """The column's values in ``table``. The first cell that does not suit the role is an error.

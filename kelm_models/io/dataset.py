@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+import copy
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import cast, get_args
@@ -40,11 +41,14 @@ class Dataset:
     """The columns of a table by their use.
 
     Attributes:
+        target: The column that is predicted.
+        other_targets: Further columns of numbers, which other models of the run predict.
         timeline: The columns that give each row's time, if there are any.
         group: The column whose values must stay on one side of a split, if there is one.
         values: Each column's values in the rows of ``table``, then in those of ``test_table``.
         left_out: For each column that is not used, why.
         spellings: For each class, how the table most often writes it.
+        is_boolean: Whether the target came as booleans.
     """
 
     table: Table
@@ -57,21 +61,32 @@ class Dataset:
     values: dict[str, Labels] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
     spellings: dict[str, str] = field(default_factory=dict)
+    other_targets: list[Column] = field(default_factory=list)
+    is_boolean: bool = False
 
     @classmethod
     def read(
-        cls, source: Source, target: str, options: DataOptions, keep: Collection[str] = ()
+        cls,
+        source: Source,
+        target: str | Sequence[str],
+        options: DataOptions,
+        keep: Collection[str] = (),
     ) -> Dataset:
         """Read a table. The columns in ``keep`` stay even if they look like identifiers."""
-        table = read_table(source, options, needs=[target])
+        wanted = [target] if isinstance(target, str) else list(target)
+        table = read_table(source, options, needs=wanted)
         if not len(table):
             raise ValueError(f"{table.source} has a header and no rows.")
-        is_last = target.lower() == "last" and not table.has(target)
-        target = table.names[-1 if is_last else table.find(target)]
+        places = (-1 if n.lower() == "last" and not table.has(n) else table.find(n) for n in wanted)
+        targets = [table.names[place] for place in places]
+        if len(targets) != 1:
+            options = _for_several(targets, table, options)
         dataset = cls(table, None, options)
-        dataset.target = dataset._read_column(dataset._target_column(target))
-        columns = dataset._read_columns(target)
-        numeric = [c for c in (dataset.target, *columns) if c.role == "number"]
+        dataset.target, *dataset.other_targets = (
+            dataset._read_column(dataset._target_column(name)) for name in targets
+        )
+        columns = dataset._read_columns(targets)
+        numeric = [c for c in (*dataset.targets, *columns) if c.role == "number"]
         real = [lone_number(text) for text in options.not_missing]
         settle_gap_markers(numeric, dataset.values, table, real)
         dataset._find_time(columns)
@@ -86,7 +101,7 @@ class Dataset:
     def without_target(cls, table: Table, options: DataOptions) -> Dataset:
         """The features of an estimator's ``X``. It cannot ask, so a doubtful date is a feature."""
         dataset = cls(table, None, options)
-        columns = dataset._read_columns("")
+        columns = dataset._read_columns([])
         with suppress(AmbiguousTimeError):
             dataset._find_time(columns)
         # Nor can it tell the user what it left out, so a column that only counts up is kept.
@@ -97,6 +112,17 @@ class Dataset:
     @property
     def classifies(self) -> bool:
         return self.target.role == "category"
+
+    @property
+    def targets(self) -> list[Column]:
+        return [self.target, *self.other_targets]
+
+    def for_each_target(self) -> list[Dataset]:
+        """This data set with each of its targets as the one that is predicted. All share values."""
+        views = [copy.copy(self) for _ in self.targets]
+        for view, target in zip(views, self.targets, strict=True):
+            view.target, view.other_targets = target, [c for c in self.targets if c is not target]
+        return views
 
     def _named(self, name: str | None) -> str | None:
         return None if name is None else self.table.names[self.table.find(str(name))]
@@ -128,15 +154,15 @@ class Dataset:
         self.values[column.name] = column.read(self.table, learns=True)
         return column
 
-    def _read_columns(self, target: str) -> list[Column]:
-        """Read every column but the target and those that are dropped."""
+    def _read_columns(self, targets: Collection[str]) -> list[Column]:
+        """Read every column but the targets and those that are dropped."""
         options, roles = self.options, self._given_roles()
         self.left_out = {str(self._named(name)): Message("dropped") for name in options.drop}
         time_name, group_name = map(self._named, (options.time_column, options.group_column))
         columns = []
         for name in self.table.names:
             role = "category" if name == group_name else roles.get(name)
-            if name == target or (name in self.left_out and name not in (time_name, group_name)):
+            if name in targets or (name in self.left_out and name not in (time_name, group_name)):
                 continue
             column = infer_column(self.table, name, role)
             is_free = column.role == "category" and role is None and name != time_name
@@ -189,7 +215,7 @@ class Dataset:
                 self.features.append(column)
 
     def _read_test_rows(self, source: Source) -> None:
-        used = [self.target, *self.features, *self.timeline.columns, *filter(None, [self.group])]
+        used = [*self.targets, *self.features, *self.timeline.columns, *filter(None, [self.group])]
         columns = {column.name: column for column in used}
         options = replace(self.options, sheet=None, header=None)
         if isinstance(source, pd.DataFrame):
@@ -213,6 +239,7 @@ class Dataset:
                 f"{name!r} has {n_classes:,} values, past the limit of {MAX_CLASSES} classes."
             )
         self.values[name] = values = np.array(list(map(as_text, classes)), dtype=object)[codes]
+        self.is_boolean = self.table.column(name).dtype.kind == "b"
         self.target, start = replace(self.target, role="category"), 0
         for table in filter(None, (self.table, self.test_table)):
             codes, cells = table.distinct(self.target.name_in(table))
@@ -223,6 +250,21 @@ class Dataset:
                 is_plain = is_numeric and not text.isdecimal()
                 self.spellings.setdefault(words[place], words[place] if is_plain else text)
             start += len(table)
+
+
+def _for_several(targets: list[str], table: Table, options: DataOptions) -> DataOptions:
+    """The options for several targets, which are all read as numbers."""
+    if not targets or len(set(targets)) < len(targets):
+        raise ValueError(f"--target takes one or more different columns, got {targets}.")
+    if options.lags:
+        raise ValueError("A forecast takes one target. Tune a run for each.")
+    words = [name for name in targets if infer_column(table, name, None).role != "number"]
+    if options.task == "classification" or (words and options.task is None):
+        raise ValueError(
+            f"Several targets must all be numbers, and {(words or targets)[0]!r} is taken as "
+            "classes. Tune a run of its own for it."
+        )
+    return replace(options, task="regression")
 
 
 def _are_classes(name: str, numbers: Labels) -> bool:

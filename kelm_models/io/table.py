@@ -108,6 +108,16 @@ class Table:
     def has(self, name: str) -> bool:
         return bool(self._matches(name))
 
+    def like(self, name: str) -> str | None:
+        """The one column that has this name with other spaces, or without its unit."""
+
+        def squeezed(text: str) -> str:
+            return "".join(plain(text).split())
+
+        forms = {squeezed(form) for form in (name, without_unit(name), _SLASHED_UNIT.sub("", name))}
+        found = [own for own in self.names if squeezed(own) in forms]
+        return found[0] if len(found) == 1 else None
+
     def find(self, name: str) -> int:
         """The column with this name, whatever its letter case, its padding or its unit."""
         matches = self._matches(name)

@@ -27,14 +27,17 @@ _TIME_FORMATS = {
 
 
 def with_results(
-    table: Table, results: pd.DataFrame, suffix: str = ".csv", numeric: Collection[str] = ()
+    table: Table,
+    results: pd.DataFrame,
+    suffix: str = ".csv",
+    numeric: Collection[str] = (),
+    sheet_name: str = "predictions",
 ) -> bytes:
     """A file of the table as it was written, with the results as further columns.
 
     ``numeric`` names the columns that are known to hold numbers.
     """
-    taken = set(map(plain, results))
-    names = [f"{name} (input)" if plain(name) in taken else name for name in table.names]
+    names = names_beside(table, results)
     columns = [_cells(column) for column in (*table.as_written(), *(c for _, c in results.items()))]
     if suffix != ".xlsx":
         return as_csv([*names, *results], zip(*map(_as_csv_cells, columns), strict=True))
@@ -46,7 +49,20 @@ def with_results(
         may_convert and (name in numeric or _are_surely_numbers(cells))
         for name, cells in zip(table.names, columns, strict=False)
     ]
-    return _as_workbook([*names, *results], columns, are_numbers + [False] * results.shape[1])
+    return _as_workbook(
+        [*names, *results], columns, are_numbers + [False] * results.shape[1], sheet_name
+    )
+
+
+def names_beside(table: Table, results: pd.DataFrame) -> list[str]:
+    """The table's column names, changed where a result has the same."""
+    taken = set(map(plain, results))
+    return [f"{name} (input)" if plain(name) in taken else name for name in table.names]
+
+
+def as_csv_table(table: Table) -> tuple[list[str], list[list[Any]]]:
+    """A table's names and columns as plain values, which give the same CSV file."""
+    return table.names, [_as_csv_cells(_cells(column)) for column in table.as_written()]
 
 
 def _cells(column: pd.Series) -> list[Any]:
@@ -69,14 +85,16 @@ def _are_surely_numbers(cells: list[str]) -> bool:
     return all(_PLAIN_NUMBER.fullmatch(text) and as_text(float(text)) == text for text in texts)
 
 
-def _as_workbook(names: list[str], columns: list[list[Any]], are_numbers: list[bool]) -> bytes:
+def _as_workbook(
+    names: list[str], columns: list[list[Any]], are_numbers: list[bool], sheet_name: str
+) -> bytes:
     from xlsxwriter import Workbook
 
     if len(columns[0]) > _MOST_WORKBOOK_ROWS:
         raise ValueError(f"A workbook holds up to {_MOST_WORKBOOK_ROWS:,} rows. Write a CSV file.")
     content = io.BytesIO()
     with Workbook(content, {"in_memory": True}) as book:
-        sheet = book.add_worksheet("predictions")
+        sheet = book.add_worksheet(sheet_name)
         sheet.freeze_panes(1, 0)
         formats = {kind: book.add_format({"num_format": f}) for kind, f in _TIME_FORMATS.items()}
         for place, (name, column) in enumerate(zip(names, columns, strict=True)):

@@ -65,6 +65,7 @@ class TermKernel:
 
     Attributes:
         slopes: For each feature, how fast the kernel falls along it.
+        noise: The variance of the noise that was learned with it. Format 4 did not store it.
     """
 
     # With hundreds of columns, the matrix products take longer than the passes over their results.
@@ -74,6 +75,7 @@ class TermKernel:
     terms: list[Term]
     constant: float
     slopes: Array
+    noise: float | None = None
 
     def gram(self, rows: Array) -> Gram:
         expanded = self.basis(rows)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kelm_models.arrays import Array, Mask, Rows
-from kelm_models.linalg.samples import Sample
+from kelm_models.linalg.samples import Sample, row_labels
 from kelm_models.predictors.layers import Scaling
 
 _MOST_REFERENCES = 1000
@@ -79,6 +79,13 @@ class Neighbourhood:
 
     def distances(self, rows: Array) -> Array:
         return self._nearest(self._whitened(rows))[1]
+
+    def spacing(self, share: float) -> float:
+        """The distance within which this share of the distinct rows have another."""
+        labels = row_labels(self.references)
+        distinct = np.unique(labels, return_index=True)[1][:_MOST_REFERENCES]
+        is_same = labels[distinct, None] == labels
+        return float(np.quantile(self._nearest(self.references[distinct], is_same)[1], share))
 
     def contributions(self, rows: Array) -> Array:
         """Each feature's part in each row's squared distance."""

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kelm_models.arrays import Labels, Rows
+from kelm_models.arrays import Rows
 from kelm_models.features.split_data import SplitData
 from kelm_models.features.splits import copies
 from kelm_models.metrics import METRICS, Metric, Outcomes, metric_named
+from kelm_models.report.scoring import interval_metrics, outcomes_of
 from kelm_models.report.summary import FEW_OF_A_CLASS
 
 _RESAMPLES = 200
@@ -27,13 +28,6 @@ def with_predictions(data: SplitData, results: pd.DataFrame) -> tuple[SplitData,
     return replace(data, test=data.test[is_predicted]), results[is_predicted]
 
 
-def outcomes_of(actual: Labels, results: pd.DataFrame) -> Outcomes:
-    """``results`` has the columns that ``kelm predict`` writes, and a prediction in each row."""
-    chances = results.filter(regex="^probability_")
-    chances = chances.rename(columns=lambda name: name.removeprefix("probability_"))
-    return Outcomes.of(actual, results["prediction"].to_numpy(), chances if chances.size else None)
-
-
 def has_unequal_classes(data: SplitData) -> bool:
     counts = pd.Series(data.y).value_counts() if data.dataset.classifies else None
     return counts is not None and bool(counts.max() >= _UNEQUAL * counts.min())
@@ -43,22 +37,25 @@ def held_out_metrics(
     data: SplitData, results: pd.DataFrame, baselines: Mapping[str, Outcomes], metric: Metric
 ) -> dict[str, Any]:
     """The parts of ``metrics.json`` that the test rows give."""
+    own = outcomes_of(data.y[data.test], results)
+    return model_metrics(data, results) | {
+        "baselines": {name: outcomes.scores() for name, outcomes in baselines.items()},
+        "lead": _lead(data, own, baselines, metric),
+    }
+
+
+def model_metrics(data: SplitData, results: pd.DataFrame) -> dict[str, Any]:
+    """Those of the parts that need no baselines."""
     actual = data.y[data.test]
     own = outcomes_of(actual, results)
     found = {
         "test": own.scores(),
-        "baselines": {name: outcomes.scores() for name, outcomes in baselines.items()},
-        "lead": _lead(data, own, baselines, metric),
         "scored_rows": len(actual),
         "flagged_rows": int((results["warning"] != "").sum()),
     }
     if data.dataset.classifies:
         return found | {"per_class": own.per_class()}
-    lower, upper = results["lower_90"], results["upper_90"]
-    return found | {
-        "interval_coverage": float(((lower <= actual) & (actual <= upper)).mean()),
-        "interval_width": float((upper - lower).median()),
-    }
+    return found | interval_metrics(actual, results)
 
 
 def _lead(

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import platform
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -15,13 +16,13 @@ from optuna.distributions import BaseDistribution, FloatDistribution, IntDistrib
 from kelm_models.features.split_data import SplitData
 from kelm_models.messages import Message, joined, translated
 from kelm_models.metrics import METRICS, natural_order
-from kelm_models.report import summary
+from kelm_models.report import scoring, summary
 from kelm_models.report.effects import Effects
-from kelm_models.report.evaluation import outcomes_of
 from kelm_models.report.figures import MOST_POINTS, Figures
 from kelm_models.report.reading import by_role
+from kelm_models.report.scoring import outcomes_of
+from kelm_models.report.writer import Writer
 from optuna_swarm.reporting.figures import COLOURS
-from optuna_swarm.reporting.page import Page
 from optuna_swarm.reporting.tables import shown
 
 _PACKAGES = ("optuna-swarm", "optuna", "scikit-learn", "numpy", "scipy", "pandas")
@@ -46,48 +47,88 @@ _MEMBERS = {
 }
 
 
-class Report:
-    """The report of one run. ``data`` holds only the test rows that got a prediction."""
+def report_bytes(
+    source: str, language: str, targets: Sequence[tuple[dict[str, Any], Mapping[str, Any]]]
+) -> bytes:
+    """The page, from each target's metrics and its sections as :class:`Sections` wrote them."""
+    names = ", ".join(metrics["settings"]["target"] for metrics, _ in targets)
+    page = Writer(
+        language, Message("{target}, predicted from {source}", target=names, source=source)
+    )
+    if len(targets) > 1:
+        page.table(*summary.target_table([metrics for metrics, _ in targets]))
+    for metrics, sections in targets:
+        if len(targets) > 1:
+            page.title(metrics["settings"]["target"])
+        _add_summary(page, metrics | sections["reading"])
+        if metrics.get("updates"):
+            page.heading(Message("Updates"))
+            page.paragraph(
+                Message("Before each update, the model was scored on the rows that were new to it.")
+            )
+            page.table(*scoring.history_table(metrics))
+            for update in metrics["updates"]:
+                for words in scoring.wild_rows(update):
+                    page.paragraph(joined([update["source"], words], ": "), "caution")
+            page.paragraph(joined(scoring.history_remarks(metrics), " "), "aside")
+        for name in ("test", "effects", "search"):
+            page.include(sections.get(name, ""))
+    page.include(targets[0][1]["reproduction"])
+    return page.to_bytes()
+
+
+def _add_summary(page: Writer, metrics: dict[str, Any]) -> None:
+    page.paragraph(joined(summary.findings(metrics), " "), "lead")
+    for caution in summary.cautions(metrics):
+        page.paragraph(caution, "caution")
+    if metrics["test"]:
+        page.table(*summary.score_table(metrics), stressed=0)
+    page.paragraph(joined([metrics["split"], *summary.remarks(metrics)], " "))
+    for note in metrics["notes"]:
+        page.paragraph(note, "caution")
+
+
+class Sections:
+    """Writes the sections about one target. A run keeps them, so an update redoes only some.
+
+    ``data`` holds only the test rows that got a prediction.
+    """
 
     def __init__(self, data: SplitData, metrics: dict[str, Any], language: str) -> None:
         self._data, self._metrics, self._language = data, metrics, language
-        target, source = data.dataset.target.name, data.dataset.table.source
-        title = Message("{target}, predicted from {source}", target=target, source=source)
-        self._page = Page(self._text(title), language, self._text(Message("Save as")))
-        self._draw = Figures(target, language)
+        self._draw = Figures(data.dataset.target.name, language)
 
-    def to_bytes(
-        self, results: pd.DataFrame, effects: Effects, study: Study, command: str
-    ) -> bytes:
-        self._add_summary()
-        if len(results) and self._data.dataset.classifies:
-            self._add_classes(results)
-        elif len(results):
-            self._add_numbers(results.assign(actual=self._data.y[self._data.test]))
-        self._add_effects(effects)
-        self._add_search(study)
-        self._heading(Message("Columns"))
-        roles = by_role(self._metrics["columns"]).items()
-        self._table([Message("Role"), Message("Columns")], [[r, ", ".join(n)] for r, n in roles])
-        self._add_reproduction(command)
-        return self._page.to_bytes()
+    def of_test(self, results: pd.DataFrame) -> dict[str, Any]:
+        if not len(results):
+            return {}
+        if self._data.dataset.classifies:
+            return {"test": self._written(partial(self._add_classes, results))}
+        actual = self._data.y[self._data.test]
+        return {"test": self._written(partial(self._add_numbers, results.assign(actual=actual)))}
 
-    def _add_summary(self) -> None:
-        metrics = self._metrics
-        self._paragraph(joined(summary.findings(metrics), " "), "lead")
-        for caution in summary.cautions(metrics):
-            self._paragraph(caution, "caution")
-        if metrics["test"]:
-            self._table(*summary.score_table(metrics), stressed=0)
-        self._paragraph(joined([metrics["split"], *summary.remarks(metrics)], " "))
-        for note in metrics["notes"]:
-            self._paragraph(note, "caution")
+    def of_effects(self, effects: Effects) -> dict[str, Any]:
+        return {"effects": self._written(partial(self._add_effects, effects))}
+
+    def of_search(self, study: Study, command: str) -> dict[str, Any]:
+        """The sections that only a search can write, and its sentences on reading the table."""
+        metrics, language = self._metrics, self._language
+        notes = [translated(note, language) for note in metrics["notes"]]
+        return {
+            "reading": {"split": translated(metrics["split"], language), "notes": notes},
+            "search": self._written(partial(self._add_search, study)),
+            "reproduction": self._written(partial(self._add_reproduction, command)),
+        }
+
+    def _written(self, add: Callable[[], None]) -> str:
+        self._page = Writer(self._language)
+        add()
+        return self._page.body
 
     def _add_classes(self, results: pd.DataFrame) -> None:
         outcomes = outcomes_of(self._data.y[self._data.test], results)
-        self._heading(Message("Predictions for the test rows"))
-        self._table(*summary.class_table(self._metrics))
-        self._paragraph(
+        self._page.heading(Message("Predictions for the test rows"))
+        self._page.table(*summary.class_table(self._metrics))
+        self._page.paragraph(
             Message(
                 "Recall is the share of a class's rows that were found. Precision is the share of "
                 "the rows predicted as that class that belong to it."
@@ -116,7 +157,7 @@ class Report:
 
     def _add_numbers(self, results: pd.DataFrame) -> None:
         data, draw = self._data, self._draw
-        self._heading(Message("Predictions for the test rows"))
+        self._page.heading(Message("Predictions for the test rows"))
         self._page.figures(draw.scatter(results), draw.residuals(results))
         if data.split == "time":
             rows, x_title = self._in_time(results), Message("Time")
@@ -131,7 +172,9 @@ class Report:
                 title, rows = Message("The first test rows"), rows[:_CLOSE_UP_ROWS]
             self._page.figures(draw.series(title, rows, Message("Test row")))
         if len(results) > MOST_POINTS:
-            self._paragraph(Message("Each figure shows up to {n:,} rows.", n=MOST_POINTS), "aside")
+            self._page.paragraph(
+                Message("Each figure shows up to {n:,} rows.", n=MOST_POINTS), "aside"
+            )
 
     def _in_time(self, results: pd.DataFrame) -> pd.DataFrame:
         data, steps = self._data, self._data.preprocessor
@@ -151,7 +194,7 @@ class Report:
 
     def _add_effects(self, effects: Effects) -> None:
         lines = self._shown_classes()
-        self._heading(Message("What drives the target"))
+        self._page.heading(Message("What drives the target"))
         method: str = Message(
             "Importance is how far the predictions move when a column takes another row's value. "
             "It shows what the model uses, which need not be a cause."
@@ -160,12 +203,12 @@ class Report:
             copies = Message("Columns joined by = nearly copy each other, and count as one input.")
             method = joined([method, copies], " ")
         if len(shares := summary.joint_shares(effects.importance, effects.duplicates)) > 1:
-            self._paragraph(method)
+            self._page.paragraph(method)
             self._page.figures(self._draw.importance(shares))
         else:
-            self._paragraph(Message("The only input is {column}.", column=next(iter(shares))))
+            self._page.paragraph(Message("The only input is {column}.", column=next(iter(shares))))
         if curves := effects.curves():
-            self._paragraph(
+            self._page.paragraph(
                 Message(
                     "Each curve shows the mean prediction as one input changes and the others stay "
                     "as they are. Its dots lie closer where there are more rows."
@@ -178,14 +221,14 @@ class Report:
             interplay = Message("The effects of {first} and {second} simply add up.", **names)
             if surface.interaction > 0.01:
                 interplay = Message("The effect of {first} depends on {second}.", **names)
-            self._paragraph(joined([interplay, Message("Blank cells have no data.")], " "))
+            self._page.paragraph(joined([interplay, Message("Blank cells have no data.")], " "))
             self._page.figures(self._draw.pair(surface, first))
 
     def _add_search(self, study: Study) -> None:
         metrics, settings = self._metrics, self._metrics["settings"]
         sampler = settings["sampler"] + (f" ({settings['variant']})" if settings["variant"] else "")
-        self._heading(Message("The search"))
-        self._paragraph(
+        self._page.heading(Message("The search"))
+        self._page.paragraph(
             Message(
                 "{n:,} trials of {sampler} reached a {score}. The curve follows the best trial, "
                 "which on a small table is also the luckiest.",
@@ -197,12 +240,12 @@ class Report:
         self._page.figures(self._draw.convergence(study, METRICS[metrics["metric"]].loss_label))
         params = metrics["best_params"]
         if shares := metrics["members"]:
-            self._paragraph(Message("A prediction is the weighted average of these members."))
+            self._page.paragraph(Message("A prediction is the weighted average of these members."))
             rows = [
                 [name, f"{shares[name]:.0%}", _MEMBERS[name]]
                 for name in sorted(shares, key=shares.get, reverse=True)
             ]
-            self._table([Message("Member"), Message("Share"), Message("What it is")], rows)
+            self._page.table([Message("Member"), Message("Share"), Message("What it is")], rows)
         if params := {n: v for n, v in params.items() if not (shares and n in _MEMBERS)}:
             self._add_parameters(params, study.best_trial.distributions)
 
@@ -219,16 +262,19 @@ class Report:
             ]
             for name, value in params.items()
         ]
-        self._table([Message("Best parameter"), Message("Value"), Message("Range"), ""], rows)
+        self._page.table([Message("Best parameter"), Message("Value"), Message("Range"), ""], rows)
         if any(row[-1] for row in rows):
             note = Message("A better value may lie past a bound. --param NAME=LOW:HIGH moves it.")
-            self._paragraph(note, "aside")
+            self._page.paragraph(note, "aside")
 
     def _add_reproduction(self, command: str) -> None:
         metrics = self._metrics
-        self._heading(Message("To reproduce this"))
-        self._paragraph(command, "code")
-        self._paragraph(
+        self._page.heading(Message("Columns"))
+        roles = [[role, ", ".join(names)] for role, names in by_role(metrics["columns"]).items()]
+        self._page.table([Message("Role"), Message("Columns")], roles)
+        self._page.heading(Message("To reproduce this"))
+        self._page.paragraph(command, "code")
+        self._page.paragraph(
             Message(
                 "Seed {seed}; {train:,} training rows and {test:,} test rows. The test set has "
                 "been scored {n} time(s) in this run.",
@@ -238,22 +284,7 @@ class Report:
             )
         )
         versions = ", ".join(f"{package} {version(package)}" for package in _PACKAGES)
-        self._paragraph(f"Python {platform.python_version()}, {versions}.", "aside")
-
-    def _text(self, text: Any) -> Any:
-        return translated(text, self._language)
-
-    def _heading(self, text: str) -> None:
-        self._page.heading(self._text(text))
-
-    def _paragraph(self, text: str, style: str = "") -> None:
-        self._page.paragraph(self._text(text), style)
-
-    def _table(
-        self, names: Sequence[str], rows: Iterable[Sequence[Any]], stressed: int = -1
-    ) -> None:
-        cells = ([*map(self._text, row)] for row in rows)
-        self._page.table([*map(self._text, names)], cells, stressed)
+        self._page.paragraph(f"Python {platform.python_version()}, {versions}.", "aside")
 
 
 def _range(distribution: BaseDistribution) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -49,6 +49,7 @@ def column_roles(data: SplitData) -> dict[str, str]:
     roles |= {column.name: Message("time") for column in dataset.timeline.columns}
     if dataset.group:
         roles[dataset.group.name] = Message("group")
+    roles |= {column.name: Message("target (regression)") for column in dataset.other_targets}
     roles[dataset.target.name] = (
         Message("target (classification, {n} classes)", n=len(set(data.y)))
         if dataset.classifies
@@ -107,15 +108,29 @@ def split_in_words(data: SplitData) -> str:
     return joined([words, ahead], " ")
 
 
-def reading_summary(data: SplitData) -> list[str]:
-    """The lines that a command prints before its search."""
-    table = data.dataset.table
+def reading_summary(splits: Sequence[SplitData]) -> list[str]:
+    """The lines that a command prints before its search, given the split of each target."""
+    data, table = splits[0], splits[0].dataset.table
+    n_train, n_test = (
+        len(
+            np.unique(np.concatenate([own.rows[own.test if side else own.train] for own in splits]))
+        )
+        for side in (False, True)
+    )
     roles = by_role(column_roles(data))
+    by_target = [notes(own) for own in splits]
+    said = (
+        note
+        if all(note in others for others in by_target)
+        else f"{own.dataset.target.name}: {note}"
+        for own, its_notes in zip(splits, by_target, strict=True)
+        for note in its_notes
+    )
     return [
         f"Read {len(table):,} rows from {table.source}: "
-        f"{len(data.train):,} to train on, {len(data.test):,} to test on.",
+        f"{n_train:,} to train on, {n_test:,} to test on.",
         *(f"  {role}: {first_few(names, _MOST_NAMES)}" for role, names in roles.items()),
-        *notes(data),
+        *dict.fromkeys(said),
         split_in_words(data),
     ]
 

@@ -22,6 +22,11 @@ _FEW_TEST_ROWS = 30
 FEW_OF_A_CLASS = 5
 
 
+def by_target(metrics: dict[str, Any]) -> list[dict[str, Any]]:
+    """Each target's part of ``metrics.json``."""
+    return list(metrics["targets"].values()) if "targets" in metrics else [metrics]
+
+
 def _rounded(name: str, value: float | None) -> float | None:
     """A metric that is best at 1 is read in decimals, and never as -3.8e-05."""
     return round(value, 4) + 0.0 if value is not None and METRICS[name].higher_is_better else value
@@ -39,6 +44,18 @@ def score_table(metrics: dict[str, Any]) -> tuple[list[str], list[list[Any]]]:
         results[Message("baseline: {name}", name=_BASELINES[name])] = scores
     names = [Message("On {n:,} test rows", n=metrics["scored_rows"])]
     rows = [[name, *(_rounded(k, scores[k]) for k in keys)] for name, scores in results.items()]
+    return [*names, *(METRICS[key].label for key in keys)], rows
+
+
+def target_table(targets: list[dict[str, Any]]) -> tuple[list[str], list[list[Any]]]:
+    """A row for each of several targets, from its test rows or else from its folds."""
+    keys = ("rmse", "mae", "r2")
+    names = [Message("Target"), Message("Training rows"), Message("Test rows")]
+    rows = [
+        [own["settings"]["target"], own["rows"]["train"], own["rows"]["test"]]
+        + [_rounded(key, (own["test"] or own["cv"]).get(key)) for key in keys]
+        for own in targets
+    ]
     return [*names, *(METRICS[key].label for key in keys)], rows
 
 
@@ -144,6 +161,11 @@ def _standing(metrics: dict[str, Any]) -> str:
 
 
 def cautions(metrics: dict[str, Any]) -> Iterator[str]:
+    if (updates := metrics.get("updates")) and updates[-1]["stale"]:
+        yield Message(
+            "The latest rows did not follow the earlier model. If the process has changed, the "
+            "older rows and the test figures may no longer apply."
+        )
     if not metrics["test"]:
         return
     lead, n_rows = metrics["lead"], metrics["scored_rows"]

@@ -22,8 +22,9 @@ from kelm_models.linalg.threads import reproducible_threads
 from kelm_models.messages import Message, joined
 from kelm_models.metrics import METRICS, Scores, metric_named
 from kelm_models.options import CompareOptions, DataOptions, PathLike, takes_options
-from kelm_models.report.evaluation import outcomes_of, with_predictions
+from kelm_models.report.evaluation import with_predictions
 from kelm_models.report.reading import notes, reading_summary, split_in_words
+from kelm_models.report.scoring import outcomes_of
 from kelm_models.runs.files import check_not_overwritten
 from kelm_models.runs.settings import (
     command_line,
@@ -89,12 +90,14 @@ def compare_table(
         tuple(dict.fromkeys(map(str.lower, names))) for names in (given.models, given.untuned)
     )
     dataset = read_dataset(data, target, reading, given.metric)
+    if dataset.other_targets:
+        raise ValueError("A comparison takes one target.")
     metric = metric_named(given.metric, dataset.classifies)
     job = _TuningJob(dataset, replace(given, metric=metric.name), (*models, *untuned))
     for model in job.models:  # bad settings are refused here, before the folder is written to
         split, _ = _prepared(job, model, given.seed)
     if log:
-        for line in reading_summary(split):
+        for line in reading_summary([split]):
             log(line)
     sharing = Message("All runs share one split and its folds.")
     score_name = Message("search {metric}", metric=metric.label)

@@ -4,14 +4,17 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 
 STUDY = "study.db"
 MODEL = "model.skops"
 METRICS = "metrics.json"
 TEST_PREDICTIONS = "test_predictions.csv"
 REPORT = "report.html"
-RUN_FILES = (STUDY, MODEL, METRICS, TEST_PREDICTIONS, REPORT)
+ROWS = "rows.skops"
+RUN_FILES = (STUDY, MODEL, METRICS, TEST_PREDICTIONS, REPORT, ROWS)
+LOCK = f"{STUDY}.lock"
+PREVIOUS = "previous"
 
 
 def check_not_overwritten(inputs: Iterable[object], outputs: Iterable[Path]) -> None:

@@ -13,14 +13,16 @@ from filelock import FileLock
 from optuna.storages import BaseStorage
 
 from kelm_models.runs import files
+from kelm_models.runs.versions import write_run
 from optuna_swarm import BatchedSQLiteStorage, open_storage
-from optuna_swarm.reporting.files import replace_files
 from optuna_swarm.reporting.folders import changed_settings, check_same_settings, check_unused
 
 _STUDY_NAME = "kelm"
 _SETTINGS_KEY = "run"
 # The settings that follow from how a table is read.
 _READING = {"target", "features", "data", "test rows", "split", "task"}
+# From this format on, runs read their tables and search their models as today's do.
+_TODAYS_SEARCH = 4
 
 
 class RunFolder(ExitStack):
@@ -58,10 +60,7 @@ class RunFolder(ExitStack):
 
     def advice_for_earlier_run(self) -> str:
         """What to tell a user whose run, from an earlier release, cannot go on. Else nothing."""
-        if (
-            self.stored_settings().get("format_version", files.FORMAT_VERSION)
-            >= files.FORMAT_VERSION
-        ):
+        if self.stored_settings().get("format_version", _TODAYS_SEARCH) >= _TODAYS_SEARCH:
             return ""
         return (
             f"{self._path} holds a run of an earlier release, and is left as it is. Its model "
@@ -82,7 +81,9 @@ class RunFolder(ExitStack):
                 self._check_settings()
                 return open_shared(self.storage)
         if not (self._path / files.STUDY).exists():
-            check_unused(self._path, files.RUN_FILES, f"no {files.STUDY} to resume")
+            # An update would take another run's versions for its own.
+            names = *files.RUN_FILES, files.PREVIOUS
+            check_unused(self._path, names, f"no {files.STUDY} to resume")
         self._path.mkdir(parents=True, exist_ok=True)
         study = self._own_study()
         self._check_settings()
@@ -96,6 +97,15 @@ class RunFolder(ExitStack):
         self._flush()  # so that the study can be opened even if no later write succeeds
         return study
 
+    def further_study(
+        self, target: str, open_shared: Callable[[BaseStorage], optuna.Study]
+    ) -> optuna.Study:
+        """The study of a target after the first, once the folder has been claimed."""
+        if self._url is not None:
+            return open_shared(self.storage)
+        name = f"{_STUDY_NAME}: {target}"
+        return optuna.create_study(storage=self.storage, study_name=name, load_if_exists=True)
+
     def lock(self) -> None:
         """Keep other workers from writing the folder's files until the block ends."""
         if self._url is not None:
@@ -105,13 +115,14 @@ class RunFolder(ExitStack):
     def write(self, contents: Mapping[str, bytes]) -> None:
         """Replace the folder's files, by name."""
         self._flush()  # the files must never be ahead of the study
-        replace_files({self._path / name: content for name, content in contents.items()})
+        write_run(self._path, contents)
 
     def _own_study(self) -> optuna.Study:
         if self._study is None:
             path = self._path / files.STUDY
             self.storage = self.enter_context(BatchedSQLiteStorage(path))
-            if {study.study_name for study in self.storage.get_all_studies()} - {_STUDY_NAME}:
+            names = (study.study_name for study in self.storage.get_all_studies())
+            if any(name.partition(": ")[0] != _STUDY_NAME for name in names):
                 raise ValueError(f"{path} holds another study. Choose another --out.")
             self._study = optuna.create_study(
                 storage=self.storage, study_name=_STUDY_NAME, load_if_exists=True
@@ -119,7 +130,7 @@ class RunFolder(ExitStack):
         return self._study
 
     def _lock(self) -> FileLock:
-        return FileLock(self._path / f"{files.STUDY}.lock")
+        return FileLock(self._path / files.LOCK)
 
     def _flush(self) -> None:
         if isinstance(self.storage, BatchedSQLiteStorage):
@@ -141,6 +152,11 @@ class RunFolder(ExitStack):
             advice := self.advice_for_earlier_run()
         ):
             raise ValueError(f"{self._settings['model']} now has a better search. {advice}")
+        if changed - {"format_version", "test rows"} == {"data"} and "lags" not in stored:
+            raise ValueError(
+                f"{self._path} holds a run with other settings (the data has changed). To add new "
+                "rows to it, use 'kelm update'. For a new search, choose another --out."
+            )
         check_same_settings(
             stored, self._settings, self._path, kind="run", ignore=(*ignore, "recipe")
         )

@@ -14,7 +14,7 @@ from kelm_models.features.domain import warn_outside
 from kelm_models.io.reading import Source
 from kelm_models.options import PathLike, PredictOptions, takes_options
 from kelm_models.runs.model_file import read_model
-from kelm_models.runs.table_model import TableModel
+from kelm_models.runs.table_model import RunModel
 
 
 def load_model(run: PathLike) -> LoadedModel:
@@ -40,7 +40,7 @@ def load_model(run: PathLike) -> LoadedModel:
         ['prediction', 'probability_0', 'probability_1', 'probability_2', 'warning']
     """
     stored = read_model(run)
-    return (_LoadedClassifier if stored.task.classifies else _LoadedRegressor)(stored)
+    return (_LoadedClassifier if stored.models[0].task.classifies else _LoadedRegressor)(stored)
 
 
 class LoadedModel(BaseEstimator):
@@ -54,7 +54,7 @@ class LoadedModel(BaseEstimator):
         stored: The content of the model file.
 
     Attributes:
-        target: The name of the column that it predicts.
+        target: The name of the column that it predicts, or a list of several.
         features: The names of the columns that it needs.
 
     Example:
@@ -71,7 +71,7 @@ class LoadedModel(BaseEstimator):
         'bmi'
     """
 
-    def __init__(self, stored: TableModel) -> None:
+    def __init__(self, stored: RunModel) -> None:
         self.stored = stored
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
@@ -86,8 +86,9 @@ class LoadedModel(BaseEstimator):
         return tags
 
     @property
-    def target(self) -> str:
-        return self.stored.target
+    def target(self) -> str | list[str]:
+        names = [model.target for model in self.stored.models]
+        return names if len(names) > 1 else names[0]
 
     @property
     def features(self) -> list[str]:
@@ -120,9 +121,12 @@ class LoadedModel(BaseEstimator):
             rows: A file's path, a DataFrame, or an array with the columns ``features``.
 
         Returns:
-            The column ``prediction`` of :meth:`predict_frame`.
+            The column ``prediction`` of :meth:`predict_frame`, or a column for each of several
+            targets.
         """
-        return self.predict_frame(rows)["prediction"].to_numpy()
+        names = self.target
+        columns = "prediction" if isinstance(names, str) else [f"{n}_prediction" for n in names]
+        return self.predict_frame(rows)[columns].to_numpy()
 
     @takes_options(PredictOptions)
     def predict_frame(self, rows: Source | Array, **options: Any) -> pd.DataFrame:
@@ -133,8 +137,9 @@ class LoadedModel(BaseEstimator):
 
         Returns:
             The columns that ``kelm predict`` adds, which are ``prediction``; ``lower_90`` and
-            ``upper_90``, or each class's probability; and ``warning``. A row without inputs is
-            blank. A forecast takes each row as an origin, and leaves those without enough history
+            ``upper_90``, or each class's probability; and ``warning``. With several targets,
+            each has its name as a prefix. A row without inputs is blank.
+            A forecast takes each row as an origin, and leaves those without enough history
             blank. A DataFrame's index is kept.
         """
         frame = self.stored.predict_frame(rows, PredictOptions(**options))
@@ -149,7 +154,7 @@ class _LoadedRegressor(RegressorMixin, LoadedModel):
 class _LoadedClassifier(ClassifierMixin, LoadedModel):
     @property
     def classes_(self) -> Labels | None:
-        return self.stored.task.classes
+        return self.stored.models[0].task.classes
 
     def predict_proba(self, rows: Source | Array) -> Array:
         """Each class's probability, of shape (rows, classes), in the order of ``classes_``."""

@@ -9,8 +9,9 @@ from __future__ import annotations
 import io
 import itertools
 import json
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from zipfile import ZipFile
 
 import numpy as np
@@ -19,26 +20,50 @@ from kelm_models.options import PathLike
 from kelm_models.records import from_record, to_record
 from kelm_models.runs.earlier_models import from_format_1, recovered_domain
 from kelm_models.runs.files import FORMAT_VERSION, MODEL
-from kelm_models.runs.table_model import TableModel
+from kelm_models.runs.table_model import RunModel, SeveralModels, TableModel
 from optuna_swarm.reporting.folders import check_format
+
+_Built = TypeVar("_Built")
 
 _SCHEMA = "schema.json"
 _SKOPS_LAYOUT = {"protocol": 2, "_skops_version": "0.13.0"}
 
 
-def model_bytes(model: TableModel) -> bytes:
+def model_bytes(model: RunModel) -> bytes:
     """The content of a model file."""
     arrays: list[Any] = []
-    description = json.dumps(to_record(model, arrays))
-    return _pack({"format_version": FORMAT_VERSION, "description": description, "arrays": arrays})
+    return archive_bytes(to_record(model, arrays), arrays)
 
 
-def read_model(run: PathLike) -> TableModel:
+def read_model(run: PathLike) -> RunModel:
     """The model of a run folder, or of a model file. No code from the file is run."""
     path = Path(run) / MODEL if Path(run).is_dir() else Path(run)
     if not path.is_file():
         raise ValueError(f"There is no model at {path}. Run 'kelm tune' to its end first.")
-    unreadable = ValueError(f"{path} is damaged, or is not a model from 'kelm tune'.")
+
+    def build(description: Any, stored: dict[str, Any]) -> RunModel:
+        if stored["format_version"] == 1:
+            model = from_format_1(description, stored)
+        else:
+            model = from_record(description, stored["arrays"])
+        if not isinstance(model, TableModel | SeveralModels):
+            raise TypeError(type(model))
+        for own in model.models:
+            own.domain = own.domain or recovered_domain(own)
+        return model
+
+    return read_archive(path, build, "a model")
+
+
+def archive_bytes(description: Any, arrays: list[Any]) -> bytes:
+    """An archive of a JSON value and of the arrays that it refers to."""
+    text = json.dumps(description)
+    return _pack({"format_version": FORMAT_VERSION, "description": text, "arrays": arrays})
+
+
+def read_archive(path: Path, build: Callable[[Any, dict[str, Any]], _Built], what: str) -> _Built:
+    """Build something from an archive's description and its whole content."""
+    unreadable = ValueError(f"{path} is damaged, or is not {what} from 'kelm tune'.")
     content = path.read_bytes()
     try:
         stored = _unpack(content)
@@ -47,18 +72,9 @@ def read_model(run: PathLike) -> TableModel:
         raise unreadable from error
     check_format(version, FORMAT_VERSION, path)
     try:
-        description = json.loads(stored["description"])
-        model = (
-            from_format_1(description, stored)
-            if version == 1
-            else from_record(description, stored["arrays"])
-        )
-        if not isinstance(model, TableModel):
-            raise TypeError(type(model))
-        model.domain = model.domain or recovered_domain(model)
+        return build(json.loads(stored["description"]), stored)
     except (LookupError, TypeError, AttributeError, ValueError) as error:
         raise unreadable from error
-    return model
 
 
 def _pack(stored: dict[str, Any]) -> bytes:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +11,16 @@ import pandas as pd
 
 from kelm_models.features.domain import warn_outside
 from kelm_models.io.reading import Source, read_table
+from kelm_models.io.table import Table
 from kelm_models.io.writing import with_results
 from kelm_models.options import FileOptions, PathLike, PredictOptions, takes_options
 from kelm_models.report.summary import limits_in_words
 from kelm_models.runs.files import RUN_FILES, check_not_overwritten
 from kelm_models.runs.model_file import read_model
-from kelm_models.runs.table_model import TableModel
+from kelm_models.runs.table_model import RunModel
 from optuna_swarm.reporting.files import replace_files
+
+_UNWRITTEN = (".xls", ".ods", ".mat", ".parquet", ".zip", ".gz", ".html")
 
 
 @takes_options(FileOptions, PredictOptions)
@@ -42,24 +46,35 @@ def predict_table(run: PathLike, data: Source, *, out: PathLike, **options: Any)
     """
     run, out = Path(run), Path(out)
     given, asked = FileOptions.taken_from(options), PredictOptions(**options)
-    check_not_overwritten([data, run, *(run / name for name in RUN_FILES)], [out])
-    if out.is_dir() or out.suffix.lower() in (".xls", ".ods", ".mat", ".parquet", ".zip", ".gz"):
-        raise ValueError(f"--out must name a .csv or .xlsx file, got {out}.")
+    check_table_output(out, run, [data])
     model = read_model(run)
     _check_not_training_data(out, model)
     table = model.read(data, given)
     results = model.predict_frame(table, asked)
-    columns = model.preprocessor.needed_columns()
-    numeric = [table.names[table.find(c.name_in(table))] for c in columns if c.role == "number"]
-    content = with_results(table.whole or table, results, out.suffix.lower(), numeric)
+    content = with_results(
+        table.whole or table, results, out.suffix.lower(), numeric_names(model, table)
+    )
     out.parent.mkdir(parents=True, exist_ok=True)
     replace_files({out: content})
-    results.attrs["notes"] = [*table.notes, *map(str, limits_in_words(*model.target_range))]
+    limits = (str(words) for own in model.models for words in limits_in_words(*own.target_range))
+    results.attrs["notes"] = [*table.notes, *dict.fromkeys(limits)]
     warn_outside(results["warning"].to_numpy())
     return results
 
 
-def _check_not_training_data(out: Path, model: TableModel) -> None:
+def check_table_output(out: Path, run: Path, inputs: Iterable[object]) -> None:
+    check_not_overwritten([*inputs, run, *(run / name for name in RUN_FILES)], [out])
+    if out.is_dir() or out.suffix.lower() in _UNWRITTEN:
+        raise ValueError(f"--out must name a .csv or .xlsx file, got {out}.")
+
+
+def numeric_names(model: RunModel, table: Table) -> list[str]:
+    """What a table calls the model's inputs that are numbers."""
+    columns = (c for own in model.models for c in own.preprocessor.needed_columns())
+    return [table.names[table.find(c.name_in(table))] for c in columns if c.role == "number"]
+
+
+def _check_not_training_data(out: Path, model: RunModel) -> None:
     """Replace earlier predictions, but never a table of measurements such as the training file."""
     if not out.is_file():
         return
@@ -68,8 +83,9 @@ def _check_not_training_data(out: Path, model: TableModel) -> None:
     if not top.strip() or re.search(rb"(^|,)prediction(,(lower_|probability_|warning)|\s*$)", top):
         return
     try:
-        table = read_table(out, needs=[model.target], usual_encoding=model.encoding)
-        is_measured = table.has(model.target) and not any(map(_is_result, table.names))
+        first = model.models[0]
+        table = read_table(out, needs=[first.target], usual_encoding=first.encoding)
+        is_measured = table.has(first.target) and not any(map(_is_result, table.names))
     except ValueError:  # a file that cannot be read without options is none that we wrote
         is_measured = True
     if is_measured:
@@ -80,4 +96,4 @@ def _check_not_training_data(out: Path, model: TableModel) -> None:
 
 
 def _is_result(name: str) -> bool:
-    return bool(re.fullmatch(r"lower_[\d.]+|probability_.*", name))
+    return bool(re.fullmatch(r"(.+_)?lower_[\d.]+|probability_.*", name))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,8 @@ import pandas as pd
 from kelm_models.arrays import Rows
 from kelm_models.estimators.base import row_weights
 from kelm_models.features.domain import Domain
-from kelm_models.features.split_data import SplitData
+from kelm_models.features.preprocessor import Preprocessor
+from kelm_models.features.split_data import Holdout, SplitData
 from kelm_models.io import demo
 from kelm_models.io.dataset import Dataset
 from kelm_models.io.reading import Source
@@ -35,7 +36,7 @@ METRICS_OF_LEVELS = ("mape", "r2")
 
 def read_dataset(
     source: Source,
-    target: str,
+    target: str | Sequence[str],
     reading: DataOptions,
     metric: str | None,
     keep: Collection[str] = (),
@@ -43,20 +44,32 @@ def read_dataset(
     """Read the table. Unless the task is given, a metric's name settles it."""
     if reading.task is None and (named := METRICS.get(str(metric).lower())):
         reading = replace(reading, task="classification" if named.classifies else "regression")
-    return Dataset.read(source, str(target), reading, keep)
+    names = [target] if isinstance(target, str | int) else target
+    return Dataset.read(source, [*map(str, names)], reading, keep)
 
 
 def split_dataset(
-    dataset: Dataset, seed: int, models: Iterable[str], keep: Collection[str] = ()
+    dataset: Dataset,
+    seed: int,
+    models: Iterable[str],
+    keep: Collection[str] = (),
+    holdout: Holdout | None = None,
+    preprocessor: Preprocessor | None = None,
 ) -> SplitData:
     """Split the rows, and make features that all of the models take."""
     may_be_sparse = all(keeps_text_sparse(model.lower()) for model in models)
     with reproducible_threads():  # a resumed run must find the same features to the last digit
-        return SplitData.of(dataset, seed, may_be_sparse, keep)
+        return SplitData.of(dataset, seed, may_be_sparse, keep, holdout, preprocessor)
 
 
-def objective_for(data: SplitData, model: str, options: SearchOptions, seed: int) -> Objective:
-    """The model's cross-validation error on the training rows."""
+def objective_for(
+    data: SplitData,
+    model: str,
+    options: SearchOptions,
+    seed: int,
+    fixed: Mapping[str, Any] | None = None,
+) -> Objective:
+    """The model's cross-validation error on the training rows. ``fixed`` overrides ``--param``."""
     if data.levels is not None and str(options.metric).lower() in METRICS_OF_LEVELS:
         raise ValueError("A forecast is tuned by rmse, mse, mae or max_error.")
     if options.class_weight and not data.dataset.classifies:
@@ -72,7 +85,7 @@ def objective_for(data: SplitData, model: str, options: SearchOptions, seed: int
         groups=None if data.groups is None else data.groups[data.train],
         task="classification" if data.dataset.classifies else "regression",
         metric=options.metric,
-        params=options.params(),
+        params={**options.params(), **(fixed or {})},
         search_rows=options.search_rows,
         random_state=seed,
     )
@@ -95,14 +108,15 @@ def table_model(
     if classes is not None and all(c.lstrip("-").isdecimal() and str(int(c)) == c for c in classes):
         classes = np.array([*map(int, classes)])
     table, target = data.dataset.table, data.dataset.target.name
-    if classes is not None and table.column(target).dtype.kind == "b":
+    if classes is not None and data.dataset.is_boolean:
         classes = classes == "True"
     n_numbered = len(table.names) if table.no_header else 0
     fitted = best.predictor, Task(classes), best.uncertainty
     steps, values = data.preprocessor, data.dataset.values
     domain = Domain.of_table(steps, values, data.origins[cases], best.neighbourhood)
     limits = limits_of(data, options, cases)
-    return TableModel(target, steps, *fitted, table.encoding, n_numbered, domain, limits)
+    written = table.encoding, n_numbered
+    return TableModel(target, steps, *fitted, *written, domain, limits, data.dataset.target)
 
 
 def settings_of(data: SplitData, options: SearchOptions) -> dict[str, Any]:
@@ -129,7 +143,9 @@ def settings_of(data: SplitData, options: SearchOptions) -> dict[str, Any]:
     return settings | {name: value for name, value in optional.items() if value}
 
 
-def command_line(verb: str, source: Source, target: str, out: Path, *all_options: Any) -> str:
+def command_line(
+    verb: str, source: Source, target: str | tuple[str, ...], out: Path, *all_options: Any
+) -> str:
     """The command that repeats a run, with the flags that differ from their defaults."""
     path = os.fspath(source) if isinstance(source, str | os.PathLike) else "DATA.csv"
     words = [verb, path, *_flag("target", target)]

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from kelm_models.arrays import Array, Labels, Matrix, Rows
 from kelm_models.features.domain import NO_INPUTS, Domain, Findings, inputs_of
 from kelm_models.features.preprocessor import Preprocessor
 from kelm_models.features.series import Forecast, forecast_steps
-from kelm_models.io.columns import Values, is_missing
+from kelm_models.io.columns import Column, Role, Values, is_missing
 from kelm_models.io.reading import Source, read_table
 from kelm_models.io.table import Table, as_text, first_few, is_blank, plain
 from kelm_models.options import FileOptions, PredictOptions
@@ -36,6 +36,7 @@ class TableModel:
         n_numbered: If that file had no header, its number of columns.
         domain: What the training rows looked like. Only a file of format 1 or 2 lacks it.
         limits: What a number can be, if that is known.
+        target_column: How the training table wrote the target. Files before format 5 lack it.
     """
 
     target: str
@@ -47,6 +48,11 @@ class TableModel:
     n_numbered: int = 0
     domain: Domain | None = None
     limits: Clamp | None = None
+    target_column: Column | None = None
+
+    @property
+    def models(self) -> list[TableModel]:
+        return [self]
 
     @property
     def features(self) -> list[str]:
@@ -66,22 +72,7 @@ class TableModel:
 
     def read(self, rows: Source | Array, options: FileOptions | None = None) -> Table:
         """Read new rows, with what is known of how the training table was written."""
-        if not isinstance(rows, str | os.PathLike | pd.DataFrame | Table):
-            rows = pd.DataFrame(rows, columns=self.features)
-        needs = () if self.n_numbered else self.features
-        table = read_table(rows, options, needs=needs, usual_encoding=self.encoding)
-        if not len(table):
-            raise ValueError(f"{table.source} has a header and no rows.")
-        if table.no_header and self.n_numbered and len(table.names) != self.n_numbered:
-            names = [str(j + 1) for j in range(self.n_numbered) if str(j + 1) != self.target]
-            if len(table.names) != len(names):
-                raise ValueError(
-                    f"{table.source} has no header and {len(table.names)} columns. It needs the "
-                    f"{self.n_numbered} of the training table, or those without the target."
-                )
-            whole = table.whole and replace(table.whole, names=names)
-            table = replace(table, names=names, aliases=(), whole=whole)
-        return table
+        return _read([self], rows, options)
 
     def predict_frame(
         self, rows: Source | Array, asked: PredictOptions = _AS_USUAL
@@ -126,6 +117,37 @@ class TableModel:
             kept = np.flatnonzero(~findings.is_empty)
             frame = self._spread(frame.iloc[kept], kept, len(frame)).fillna({"warning": NO_INPUTS})
         return frame
+
+    def outlook(self, values: Values, with_intervals: bool) -> tuple[dict[str, Any], Array]:
+        """The numeric result columns and :meth:`remoteness`, as quickly as a search needs them."""
+        rows = np.arange(len(values[self.features[0]]))
+        outputs = self.predictor(features := self.preprocessor.features(values, rows))
+        if self.task.classifies:
+            return self._classes(outputs, _AS_USUAL), self.remoteness(features)
+        if not with_intervals:
+            return {"prediction": self._limited(outputs)[:, 0]}, self.remoteness(features)
+        assert self.domain is not None
+        found = self.domain.check(inputs_of(self.preprocessor, values, rows), features, False)
+        limit = self.domain.neighbourhood.limit if self.domain.neighbourhood else 1
+        return self._numbers(features, outputs, None, found, _AS_USUAL), found.distances / limit
+
+    def remoteness(self, features: Matrix) -> Array:
+        """Each row's distance from the training rows. Above 1, it gets a warning."""
+        near = self.domain.neighbourhood if self.domain else None
+        return near.distances(features) / near.limit if near else np.zeros(features.shape[0])
+
+    def measured(self, table: Table) -> Labels | None:
+        """The target in new rows, if they have it: numbers with NaN, or classes as text with ""."""
+        role: Role = "category" if self.task.classifies else "number"
+        if not (column := (self.target_column or Column(self.target, role)).found_in(table)):
+            return None
+        values = column.read(table)
+        if self.task.classes is None:
+            return values
+        labels = [*map(str, self.task.classes.tolist())]
+        own = Table("", [column.name], [pd.Series(labels, dtype=object)], np.arange(len(labels)))
+        spellings = dict(zip(column.read(own), labels, strict=True))
+        return np.array([spellings.get(word, word) for word in values], dtype=object)
 
     def responses(self, features: Matrix, levels: Array | None) -> Array:
         """The predicted numbers, or each class's probability."""
@@ -211,6 +233,70 @@ class TableModel:
                 f"{self.target!r}. {table.source} has too few."
             )
         return np.flatnonzero(is_origin)
+
+
+@dataclass
+class SeveralModels:
+    """A model for each of several targets of numbers, which all read the same table."""
+
+    models: list[TableModel]
+
+    @property
+    def features(self) -> list[str]:
+        return _features(self.models)
+
+    def read(self, rows: Source | Array, options: FileOptions | None = None) -> Table:
+        return _read(self.models, rows, options)
+
+    def predict_frame(
+        self, rows: Source | Array, asked: PredictOptions = _AS_USUAL
+    ) -> pd.DataFrame:
+        table = self.read(rows)
+        frame = side_by_side(self.models, [m.predict_frame(table, asked) for m in self.models])
+        return frame.set_axis(rows.index) if isinstance(rows, pd.DataFrame) else frame
+
+
+RunModel: TypeAlias = TableModel | SeveralModels
+
+
+def run_model(models: Sequence[TableModel]) -> RunModel:
+    return SeveralModels(list(models)) if len(models) > 1 else models[0]
+
+
+def side_by_side(models: Sequence[TableModel], frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """The result columns of several targets, each with its prefix, and then the first warning."""
+    if len(models) == 1:
+        return frames[0]
+    pairs, warnings = zip(models, frames, strict=True), frames[0]["warning"]
+    for frame in frames[1:]:
+        warnings = warnings.where(warnings != "", frame["warning"])
+    own = [frame.drop(columns="warning").add_prefix(f"{model.target}_") for model, frame in pairs]
+    return pd.concat([*own, warnings], axis=1)
+
+
+def _features(models: Sequence[TableModel]) -> list[str]:
+    return list(dict.fromkeys(name for model in models for name in model.features))
+
+
+def _read(models: Sequence[TableModel], rows: Source | Array, options: FileOptions | None) -> Table:
+    features, n_numbered = _features(models), models[0].n_numbered
+    if not isinstance(rows, str | os.PathLike | pd.DataFrame | Table):
+        rows = pd.DataFrame(rows, columns=features)
+    needs = () if n_numbered else features
+    table = read_table(rows, options, needs=needs, usual_encoding=models[0].encoding)
+    if not len(table):
+        raise ValueError(f"{table.source} has a header and no rows.")
+    if table.no_header and n_numbered and len(table.names) != n_numbered:
+        targets = [model.target for model in models]
+        names = [str(j + 1) for j in range(n_numbered) if str(j + 1) not in targets]
+        if len(table.names) != len(names):
+            raise ValueError(
+                f"{table.source} has no header and {len(table.names)} columns. It needs the "
+                f"{n_numbered} of the training table, or those without the target."
+            )
+        whole = table.whole and replace(table.whole, names=names)
+        table = replace(table, names=names, aliases=(), whole=whole)
+    return table
 
 
 def _place_of(name: str, labels: list[Any]) -> int:

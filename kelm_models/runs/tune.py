@@ -2,31 +2,24 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import optuna
-import pandas as pd
 
-from kelm_models.estimators.base import row_weights
-from kelm_models.features.split_data import SplitData
-from kelm_models.io.columns import extremes
+from kelm_models.features.split_data import Holdout, SplitData
 from kelm_models.io.reading import Source
-from kelm_models.io.writing import with_results
 from kelm_models.linalg.threads import reproducible_threads
 from kelm_models.options import DataOptions, PathLike, TuneOptions, takes_options
-from kelm_models.report.baselines import baseline_cases, baseline_outcomes
-from kelm_models.report.effects import Effects
-from kelm_models.report.evaluation import held_out_metrics, outcomes_of, with_predictions
-from kelm_models.report.page import Report
+from kelm_models.report.page import Sections
 from kelm_models.report.reading import column_roles, notes, reading_summary, split_in_words
 from kelm_models.runs import files
+from kelm_models.runs.fits import Fit, assessed, run_contents, run_metrics
 from kelm_models.runs.folder import RunFolder
-from kelm_models.runs.model_file import model_bytes
+from kelm_models.runs.refit import refitted
+from kelm_models.runs.rows import RunRows
 from kelm_models.runs.settings import (
     METRICS_OF_LEVELS,
     command_line,
@@ -34,22 +27,20 @@ from kelm_models.runs.settings import (
     read_dataset,
     settings_of,
     split_dataset,
-    table_model,
 )
-from kelm_models.runs.table_model import TableModel
-from kelm_models.tuning.objective import Objective
+from kelm_models.runs.versions import settled_rows
 from kelm_models.tuning.tuner import Tuner, TuningResult, final_step, n_complete
 from optuna_swarm import DashboardPlot
 from optuna_swarm.reporting.tables import shown
 
-_MOST_SCORED_TRAINING_ROWS = 10_000
+Progress = Callable[[int, int, str], None]
 
 
 @takes_options(DataOptions, TuneOptions)
 def tune_table(
     data: Source,
     *,
-    target: str,
+    target: str | Sequence[str],
     out: PathLike,
     storage: str | None = None,
     log: Callable[[str], None] | None = None,
@@ -60,7 +51,7 @@ def tune_table(
 
     Args:
         data: A file's path or a DataFrame.
-        target: The column to predict, or ``"last"``.
+        target: The column to predict, or ``"last"``, or a list of several columns of numbers.
         out: The run folder.
         storage: A database URL or a ``.log`` journal, for several workers.
         log: Called with each line of the account of what was read; ``print`` shows them.
@@ -89,81 +80,114 @@ def tune_table(
         keep = folder.stored_settings().get("features", ())
         try:
             dataset = read_dataset(data, target, reading, tuning.metric, keep)
-            split = split_dataset(dataset, tuning.seed, [tuning.model], keep)
+            holdout = Holdout.shared(dataset, tuning.seed) if dataset.other_targets else None
+            splits = [
+                split_dataset(own, tuning.seed, [tuning.model], keep, holdout)
+                for own in dataset.for_each_target()
+            ]
         except ValueError as error:
             raise ValueError(f"{error} {folder.advice_for_earlier_run()}".strip()) from None
-        for line in reading_summary(split) if log else ():
+        for line in reading_summary(splits) if log else ():
             say(line)
-        test_rows = split.test_table()  # read now, since the file may change during the search
+        rows = RunRows.of(splits, tuning)  # now, since the file may change during the search
         # Bad settings are refused here, before the folder is written to.
-        objective = objective_for(split, tuning.model, tuning, tuning.seed)
-        tuner = Tuner(
-            objective,
-            sampler=tuning.sampler,
-            variant=tuning.variant,
-            n_trials=tuning.trials,
-            seed=tuning.seed,
-            n_jobs=tuning.jobs,
-            patience=tuning.patience,
-            timeout=tuning.timeout,
-        )
-        settings = {"format_version": files.FORMAT_VERSION} | settings_of(split, tuning)
-        settings |= {"model": tuning.model.lower(), "sampler": tuner.sampler_name}
-        settings |= {"variant": tuner.variant}
-        if (version := objective.recipe.version) > 1:
-            settings["recipe"] = version
-        study = folder.open_study(settings, tuner.open_study)
-        if done := n_complete(study):
+        tuners = [_tuner(split, tuning) for split in splits]
+        each = [*map(partial(_settings, options=tuning), splits, tuners)]
+        rows.settings = _joint_settings(each)
+        studies = [folder.open_study(rows.settings, tuners[0].open_study)]
+        for own, tuner in zip(each[1:], tuners[1:], strict=True):
+            studies.append(folder.further_study(own["target"], tuner.open_study))
+        if done := sum(map(n_complete, studies)):
             say(f"Resuming after {done:,} trials.")
-        plot = DashboardPlot(value_name=objective.metric.loss_label)
+        names = tuple(column.name for column in dataset.targets)
+        command, fits = command_line("tune", data, names, out, reading, tuning), []
+        for split, settings, study in zip(splits, each, studies, strict=True):
+            tuner = tuners.pop(0)  # so that each search frees its matrices for the next
+            shows = progress and _for_target(progress, settings["target"], len(names))
+            # The best trial is read under the lock, so the last worker to write has seen the most.
+            best = _searched(tuner, study, folder, shows, locks=not tuners)
+            with reproducible_threads(tuner.n_threads):
+                metrics = _search_metrics(split, tuner, study, best) | {"settings": settings}
+                fit = assessed(split, tuner.objective, best, tuning, metrics)
+                fits.append(_with_search(fit, split, study, tuning, command))
+        if (earlier := settled_rows(out)) and earlier.n_updates:
+            say(f"Keeping the {(earlier.batches > 0).sum():,} rows that updates have added.")
+            rows = rows.with_updates_of(earlier)
+            fits = refitted(rows, fits, thorough=True)
+        folder.write(run_contents(rows, fits))
+    return run_metrics(rows, fits)
 
-        def after_batch(study: optuna.Study) -> None:
-            plot(study)
-            if progress:
-                done, metric = n_complete(study), objective.metric
-                best = shown(metric.flipped(study.best_value) if done else None)
-                progress(done, max(tuner.n_trials, done), f"trials  best {metric.label} {best}")
 
-        # The best trial is read under the lock, so the last worker to write has seen the most.
-        best = tuner.tune(study, folder.storage, progress=after_batch, before_fit=folder.lock)
-        plot.update(study)
-        command = command_line("tune", data, dataset.target.name, out, reading, tuning)
-        with reproducible_threads(tuner.n_threads):
-            metrics = _search_metrics(split, tuner, study, best) | {"settings": settings}
-            model = table_model(split, best, tuning, split.train)
-            effects = Effects(split, model.responses, tuning.seed)
-            model = model.weighted(effects.importance)
-            metrics |= _training_metrics(split, model)
-            metrics |= {"importance": effects.importance, "duplicates": effects.duplicates}
-            contents, scored, results = {}, split, pd.DataFrame()
-            if len(split.test):
-                results = model.results(dataset.values, split.test_origins)
-                contents[files.TEST_PREDICTIONS] = with_results(test_rows, results)
-                scored, results = with_predictions(split, results)
-            if len(results):
-                baselines = baseline_outcomes(scored, tuning.seed, tuning.class_weight)
-                metrics |= held_out_metrics(scored, results, baselines, objective.metric)
-                metrics["baseline_rows"] = len(baseline_cases(split, tuning.seed))
-                metrics["test_scorings"] = _note_scoring(study, best.trial.number)
-            if tuning.refit_all and len(split.test):
-                best = _refitted(split, objective, best, tuning)
-                model = table_model(split, best, tuning, np.arange(len(split.y)))
-                model, metrics["refitted_on_all"] = model.weighted(effects.importance), True
-            metrics["approximate"] = final_step(best.estimator).is_approximate_
-            report = Report(scored, metrics, tuning.language)
-            contents[files.REPORT] = report.to_bytes(results, effects, study, command)
-        contents[files.MODEL] = model_bytes(model)
-        contents[files.METRICS] = json.dumps(metrics, indent=2, allow_nan=False).encode()
-        folder.write(contents)
-    return json.loads(contents[files.METRICS])
+def _tuner(data: SplitData, options: TuneOptions) -> Tuner:
+    return Tuner(
+        objective_for(data, options.model, options, options.seed),
+        sampler=options.sampler,
+        variant=options.variant,
+        n_trials=options.trials,
+        seed=options.seed,
+        n_jobs=options.jobs,
+        patience=options.patience,
+        timeout=options.timeout,
+    )
+
+
+def _settings(data: SplitData, tuner: Tuner, options: TuneOptions) -> dict[str, Any]:
+    settings = {"format_version": files.FORMAT_VERSION} | settings_of(data, options)
+    settings |= {"model": options.model.lower(), "sampler": tuner.sampler_name}
+    version = tuner.objective.recipe.version
+    return settings | {"variant": tuner.variant} | ({"recipe": version} if version > 1 else {})
+
+
+def _joint_settings(each: list[dict[str, Any]]) -> dict[str, Any]:
+    """The settings of a run, from those of its targets."""
+    if len(each) == 1:
+        return each[0]
+    features = list(dict.fromkeys(name for own in each for name in own["features"]))
+    lists = {key: [own[key] for own in each] for key in ("target", "data", "test rows")}
+    return each[0] | lists | {"features": features}
+
+
+def _for_target(progress: Progress, target: str, n_targets: int) -> Progress:
+    suffix = f" for {target}" * (n_targets > 1)
+    return lambda done, total, text: progress(done, total, text + suffix)
+
+
+def _searched(
+    tuner: Tuner, study: optuna.Study, folder: RunFolder, progress: Progress | None, *, locks: bool
+) -> TuningResult:
+    metric = tuner.objective.metric
+    plot = DashboardPlot(value_name=metric.loss_label)
+
+    def after_batch(study: optuna.Study) -> None:
+        plot(study)
+        if progress:
+            done = n_complete(study)
+            best = shown(metric.flipped(study.best_value) if done else None)
+            progress(done, max(tuner.n_trials, done), f"trials  best {metric.label} {best}")
+
+    before_fit = folder.lock if locks else None
+    best = tuner.tune(study, folder.storage, progress=after_batch, before_fit=before_fit)
+    plot.update(study)
+    return best
+
+
+def _with_search(
+    fit: Fit, data: SplitData, study: optuna.Study, options: TuneOptions, command: str
+) -> Fit:
+    """Add the search's sections, and count the trials whose models have seen the test rows."""
+    if fit.metrics["test"]:
+        tested = sorted({*study.user_attrs.get("tested_trials", []), study.best_trial.number})
+        study.set_user_attr("tested_trials", tested)
+        fit.metrics["test_scorings"] = len(tested)
+    fit.sections |= Sections(data, fit.metrics, options.language).of_search(study, command)
+    return fit
 
 
 def _search_metrics(
     data: SplitData, tuner: Tuner, study: optuna.Study, best: TuningResult
 ) -> dict[str, Any]:
     """``metrics.json`` as it is for a run without test rows."""
-    objective, model, params = tuner.objective, final_step(best.estimator), best.trial.params
-    weights = getattr(model, "feature_weights_", None)
+    objective, model, params = tuner.objective, final_step(best.estimator), best.params
     undefined = () if data.levels is None else METRICS_OF_LEVELS
     return {
         "format_version": files.FORMAT_VERSION,
@@ -178,8 +202,6 @@ def _search_metrics(
         "trials": n_complete(study),
         "best_params": params,
         "members": getattr(model, "shares_", None),
-        "feature_weights": None if weights is None else data.preprocessor.by_column(weights),
-        "approximate": model.is_approximate_,
         "refitted_on_all": False,
         "metric": objective.metric.name,
         "cv": {k: v for k, v in tuner.validate(study).items() if k not in undefined},
@@ -187,35 +209,3 @@ def _search_metrics(
         "baselines": {},
         "test_scorings": 0,
     }
-
-
-def _training_metrics(data: SplitData, model: TableModel) -> dict[str, Any]:
-    """The scores on the training rows, or on a sample of many; and a target's span and limits."""
-    cases = data.train[:: 1 + (len(data.train) - 1) // _MOST_SCORED_TRAINING_ROWS]
-    results = model.results(data.dataset.values, data.origins[cases])
-    scored, results = with_predictions(replace(data, test=cases), results)
-    found = {"train": outcomes_of(data.y[scored.test], results).scores()}
-    if data.dataset.classifies:
-        return found
-    return found | {
-        "target_span": extremes(data.dataset.values[model.target]),
-        "target_range": model.target_range,
-    }
-
-
-def _note_scoring(study: optuna.Study, trial: int) -> int:
-    """Note in the study that this trial's model has seen the test rows, and count all that have."""
-    tested = sorted({*study.user_attrs.get("tested_trials", []), trial})
-    study.set_user_attr("tested_trials", tested)
-    return len(tested)
-
-
-def _refitted(
-    data: SplitData, objective: Objective, best: TuningResult, options: TuneOptions
-) -> TuningResult:
-    """The best trial's model, fitted on the test rows too."""
-    X, y = data.to_learn(np.arange(len(data.y)))
-    weights = row_weights(y, None, options.class_weight)
-    estimator, predictor = objective.fit(best.trial.params, (X, y, weights))
-    near = best.neighbourhood and best.neighbourhood.including(data.X[data.test])
-    return replace(best, estimator=estimator, predictor=predictor, neighbourhood=near)

@@ -226,6 +226,18 @@ class Objective:
             )
         return estimator, predictor
 
+    def refit(self, params: Mapping[str, Any], earlier: Predictor) -> Predictor:
+        """Fit the model, reusing what it has learned from all but a few of these rows.
+
+        Args:
+            params: A value for each searched parameter.
+            earlier: The function that :meth:`fit` gave for the same parameters and features.
+
+        Returns:
+            A function from rows to outputs.
+        """
+        return self.recipe.refreshed(self._space.settings(params), earlier) or self.fit(params)[1]
+
     def uncertainty(
         self, params: Mapping[str, Any]
     ) -> tuple[RowInterval | Calibrator, Neighbourhood | None]:

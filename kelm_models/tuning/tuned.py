@@ -170,7 +170,7 @@ class Tuned(Estimator):
             study = tuner.open_study(storage, self.study_name)
             best = tuner.tune(study, storage, progress=progress)
         model = final_step(best.estimator)
-        self.study_, self.best_params_, self.task_ = study, best.trial.params, objective.task
+        self.study_, self.best_params_, self.task_ = study, best.params, objective.task
         self.best_estimator_ = self._taking_input(best.estimator)
         self.predictor_ = best.predictor
         self.uncertainty_: Any = best.uncertainty

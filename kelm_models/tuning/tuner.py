@@ -18,7 +18,7 @@ from joblib import effective_n_jobs
 from optuna import Study, Trial, create_study
 from optuna.samplers import BaseSampler
 from optuna.storages import BaseStorage, InMemoryStorage
-from optuna.trial import FrozenTrial, TrialState
+from optuna.trial import TrialState
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import check_scalar
@@ -54,13 +54,18 @@ _MOST_NESTED_TRIALS = 48
 
 @dataclass(frozen=True)
 class TuningResult:
-    """The best trial of a study, and its model fitted on all training rows."""
+    """The parameters of a study's best trial, and their model fitted on all training rows."""
 
-    trial: FrozenTrial
+    params: dict[str, Any]
     estimator: BaseEstimator
     predictor: Predictor
     uncertainty: RowInterval | Calibrator | None = None
     neighbourhood: Neighbourhood | None = None
+
+    @classmethod
+    def of(cls, objective: Objective, params: dict[str, Any], calibrates: bool) -> TuningResult:
+        fitted = objective.fit(params)
+        return cls(params, *fitted, *(objective.uncertainty(params) if calibrates else ()))
 
 
 def final_step(estimator: BaseEstimator) -> BaseEstimator:
@@ -157,9 +162,7 @@ class Tuner:
                     "Every trial was too ill-conditioned to trust. Run more trials, or search "
                     "lower values of C or degree."
                 )
-            estimator, predictor = self.objective.fit(best.params)
-            trust = self.objective.uncertainty(best.params) if calibrates else ()
-        return TuningResult(best, estimator, predictor, *trust)
+            return TuningResult.of(self.objective, best.params, calibrates)
 
     def validate(self, study: Study) -> dict[str, float]:
         """Every metric's cross-validated value, without the luck of choosing the best trial."""

@@ -19,6 +19,17 @@ class Page:
         self._texts = {"title": title, "language": language, "save_as": save_as}
         self._parts: list[str] = []
 
+    @property
+    def body(self) -> str:
+        return "\n".join(self._parts)
+
+    def include(self, body: str) -> None:
+        """Add the :attr:`body` of another page."""
+        self._parts.append(body)
+
+    def title(self, text: str) -> None:
+        self._parts.append(f'<h1 class="part">{escape(printable(text))}</h1>')
+
     def heading(self, text: str) -> None:
         self._parts.append(f"<h2>{escape(printable(text))}</h2>")
 
@@ -57,6 +68,4 @@ class Page:
     def to_bytes(self) -> bytes:
         template = Template((files(__package__) / "page.html").read_text("utf-8"))
         texts = {name: escape(text) for name, text in self._texts.items()}
-        return template.substitute(
-            texts, body="\n".join(self._parts), plotly=get_plotlyjs()
-        ).encode()
+        return template.substitute(texts, body=self.body, plotly=get_plotlyjs()).encode()

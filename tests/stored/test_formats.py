@@ -14,13 +14,20 @@ import pytest
 import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
 
-from kelm_models import OutsideDataWarning, compare_table, load_model, tune_table
+from kelm_models import (
+    OutsideDataWarning,
+    compare_table,
+    design_table,
+    load_model,
+    tune_table,
+    update_run,
+)
 from kelm_models.records import SCHEMA
 from kelm_models.runs.model_file import model_bytes
 from optuna_swarm import BatchedSQLiteStorage, DBOSampler
 
 HERE = Path(__file__).parent
-MODELS = sorted(HERE.glob("format_*/**/*.skops"))
+MODELS = sorted(path for path in HERE.glob("format_*/**/*.skops") if path.stem != "rows")
 
 
 @pytest.fixture
@@ -121,6 +128,18 @@ def test_a_run_with_a_replaced_reading_or_recipe_is_left_as_it_is(stored, folder
     with pytest.raises(ValueError, match="Its model still works, and a new search needs a new"):
         tune_table(f"{folder}/data.csv", target="strength", out=run, model=model)
     assert {path: path.read_bytes() for path in before} == before
+
+
+def test_a_run_of_several_targets_designs_updates_and_resumes(stored):
+    rows, options = pd.read_csv("format_5/data.csv"), {"target": ["strength", "wear"], "trials": 1}
+    assert design_table("format_5/run", maximize="strength", n=1)["kind"][0] == "Steel"
+    for step in (
+        lambda: update_run("format_5/run", rows),
+        lambda: tune_table(rows[:36], out="format_5/run", **options),
+    ):
+        own = step()["targets"]["strength"]
+        assert [update["rows"] for update in own["updates"]] == [2, 2]
+        assert own["rows"] == {"train": 32, "test": 8}
 
 
 def test_a_study_resumes_with_its_seed_and_budget(stored):

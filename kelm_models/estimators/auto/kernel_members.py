@@ -22,7 +22,7 @@ from kelm_models.predictors.layers import BoxCox, Chain, Predictor, Scaling, Sof
 
 # A kernel is learned on a sample of a long table, which is smaller the more features there are.
 _FEWEST_LEARNED_ROWS, _MOST_LEARNED_ROWS, _MOST_LEARNED_CELLS = 1000, 30_000, 1_000_000
-_SETTLING_ROWS, _SETTLING_PASSES = 1500, 2
+_SETTLING_ROWS, _SETTLING_PASSES, _FRESH_PASSES = 1500, 2, 4
 
 
 @dataclass(frozen=True)
@@ -34,12 +34,14 @@ class KernelMember:
         power: The Box-Cox power of the target: 0 for its logarithm, and 1 to leave it as it is.
         inputs: The kernel reads the features; those and their categories' effects; or their
             principal components.
+        learned: A kernel and each feature's weight, to be used in place of learning them.
     """
 
     shape: Shape
     likelihood: Literal["gaussian", "student", "softmax"] = "gaussian"
     power: float = 1
     inputs: Literal["features", "effects", "components"] = "features"
+    learned: tuple[TermKernel, Array] | None = None
 
     def fit(
         self, sample: Sample, classifies: bool, solver: Solver, C: float, seed: int
@@ -51,13 +53,20 @@ class KernelMember:
         if self.likelihood != "gaussian":
             kind = StudentT if self.likelihood == "student" else Multinomial
             likelihood = kind(targets, sample.weights)
-        kernel, noise, feature_weights = self._learn(sample, likelihood, seed)
+        kernel, feature_weights = self.learned or self.learn(sample, likelihood, seed)
+        noise = kernel.noise or 1.0
+        # Learning a kernel has already brought the observations most of the way.
+        n_passes = (
+            _FRESH_PASSES
+            if self.learned
+            else _SETTLING_PASSES * (len(sample) > self.shape.block_rows)
+        )
         is_calibrated = classifies and self.likelihood != "softmax"
         left_out = np.empty_like(targets) if box_cox or is_calibrated else None
         while True:
             try:
-                if likelihood.adapts and len(sample) > self.shape.block_rows:
-                    _settle(kernel, noise, sample.rows, likelihood)
+                if likelihood.adapts and n_passes:
+                    _settle(kernel, noise, sample.rows, likelihood, n_passes)
                 observed = Sample(sample.rows, likelihood.observations, likelihood.precisions)
                 fitted = solver.fit(
                     kernel, C / noise, observed, fit_intercept=False, left_out=left_out
@@ -88,10 +97,8 @@ class KernelMember:
             return None
         return BoxCox(self.power, 0.02 * float(targets.std()), float(targets.max()))
 
-    def _learn(
-        self, sample: Sample, likelihood: Gaussian, seed: int
-    ) -> tuple[TermKernel, float, Array]:
-        """The kernel, the noise and each feature's weight."""
+    def learn(self, sample: Sample, likelihood: Gaussian, seed: int) -> tuple[TermKernel, Array]:
+        """The kernel with its noise, and each feature's weight."""
         shape, rows, rng = self.shape, sample.rows, np.random.default_rng(seed)
         most = min(
             _MOST_LEARNED_ROWS, max(_FEWEST_LEARNED_ROWS, _MOST_LEARNED_CELLS // rows.shape[1])
@@ -111,14 +118,16 @@ class KernelMember:
         )
         falls = np.sqrt(columns.by_feature(column_slopes(terms, len(variances)) * variances))
         slopes = falls / Scaling.standardising(rows[chosen]).spread
-        return TermKernel(columns.basis, terms, likelihood.amplitude, slopes), noise, falls
+        return TermKernel(columns.basis, terms, likelihood.amplitude, slopes, noise), falls
 
 
-def _settle(kernel: TermKernel, noise: float, rows: Array, likelihood: Gaussian) -> None:
+def _settle(
+    kernel: TermKernel, noise: float, rows: Array, likelihood: Gaussian, n_passes: int
+) -> None:
     """Bring every row's observation up to date with the final kernel, among its neighbours."""
     for cell in Cells.dividing(kernel.coordinates(rows), _SETTLING_ROWS)[1]:
         plain = build_system(triangle(kernel, rows[cell]), np.zeros(len(cell)))
-        for _ in range(_SETTLING_PASSES):
+        for _ in range(n_passes):
             factor = plain.copy(order="F")
             factor[np.diag_indices(len(cell))] += noise / likelihood.precisions[cell]
             blas.factorise(factor)

@@ -17,6 +17,7 @@ from kelm_models.estimators.auto.network_member import Networks
 from kelm_models.estimators.auto.tree_members import Boosting, ExtraTrees
 from kelm_models.linalg.samples import Sample
 from kelm_models.linalg.solvers import Solver
+from kelm_models.linalg.term_kernels import TermKernel
 from kelm_models.predictors.layers import Chain, Layer, Member, Predictor
 from kelm_models.predictors.limits import bounded
 
@@ -109,8 +110,18 @@ def shares_of(weights: Mapping[str, float], classifies: bool) -> dict[str, float
     return {name: weight / sum(kept.values()) for name, weight in kept.items()}
 
 
-def fit_member(name: str, distinct: Sample, classifies: bool, solver: Solver, C: float) -> Member:
-    """Fit rows that all differ. The member stays near them, so that a glitch cannot mislead it."""
+def fit_member(
+    name: str,
+    distinct: Sample,
+    classifies: bool,
+    solver: Solver,
+    C: float,
+    earlier: Member | None = None,
+) -> Member:
+    """Fit rows that all differ. The member stays near them, so that a glitch cannot mislead it.
+
+    If it is a KELM, it takes its kernel from the ``earlier`` member.
+    """
     # Weights count rows, so those that were scaled to a sum of 1 would leave only the priors.
     weights = distinct.weights / min(float(np.median(distinct.weights)), 1)
     n_features, n_outputs = distinct.rows.shape[1], distinct.targets.shape[1]
@@ -120,9 +131,20 @@ def fit_member(name: str, distinct: Sample, classifies: bool, solver: Solver, C:
     reliance = np.zeros(n_features)
     if np.ptp(sample.targets, axis=0).any():
         learner = (_FOR_CLASSES if classifies else _FOR_NUMBERS)[name]
+        if earlier and isinstance(learner, KernelMember) and (kernel := kernel_of(earlier)):
+            learner = replace(learner, learned=(kernel, earlier.feature_weights))
         predictor, reliance = learner.fit(sample, classifies, solver, C, zlib.crc32(name.encode()))
         predictor = bounded(predictor, sample.rows, None if classifies else sample.targets)
     if not is_present.all():
         predictor = Chain([predictor, Layer(np.eye(n_outputs)[is_present], np.zeros(n_outputs))])
     reliance = reliance if reliance.any() else np.ones(n_features)
     return Member(name, predictor, reliance / reliance.sum())
+
+
+def kernel_of(predictor: object) -> TermKernel | None:
+    """The learned kernel within a member, if it has one."""
+    if isinstance(predictor, Member):
+        return kernel_of(predictor.predictor)
+    if isinstance(predictor, Chain):
+        return next(filter(None, map(kernel_of, predictor.steps)), None)
+    return getattr(predictor, "kernel", None)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,13 @@ from kelm_models.predictors.layers import Average, Predictor
 
 # The members of a longer table are fitted in turn, so that one matrix is held at a time.
 _MOST_ROWS_IN_PARALLEL = 3000
+
+
+def map_members(
+    fit: Callable[[Any], Predictor], members: Iterable[Any], n_rows: int
+) -> list[Predictor]:
+    with reproducible_threads(None):
+        return list((map if n_rows > _MOST_ROWS_IN_PARALLEL else thread_map)(fit, members))
 
 
 @parameters
@@ -50,9 +57,7 @@ class AutoKELM(KernelModel):
         def fit(name: str) -> Predictor:
             return fit_member(name, distinct, classifies, solver, self.C)
 
-        with reproducible_threads(None):
-            parts = (map if len(distinct) > _MOST_ROWS_IN_PARALLEL else thread_map)(fit, shares)
-            return Average(list(parts), np.array([*shares.values()]))
+        return Average(map_members(fit, shares, len(distinct)), np.array([*shares.values()]))
 
     @property
     def shares_(self) -> dict[str, float]:

@@ -7,7 +7,7 @@ averages the members' held-out outputs.
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import islice
 from typing import Any
 
@@ -19,14 +19,17 @@ from kelm_models.checks import require_positive
 from kelm_models.estimators.auto.members import (
     default_weights,
     fit_member,
+    kernel_of,
     member_names,
     shares_of,
 )
-from kelm_models.estimators.auto.model import AutoKELMClassifier, AutoKELMRegressor
+from kelm_models.estimators.auto.model import AutoKELMClassifier, AutoKELMRegressor, map_members
 from kelm_models.estimators.kelm import SOLVER_SETTINGS, KernelModel
+from kelm_models.linalg.solvers import Solver
 from kelm_models.linalg.threads import reproducible_threads, thread_map
 from kelm_models.metrics import METRICS
 from kelm_models.predictors.calibration import Sharpening
+from kelm_models.predictors.layers import Average, Member, Predictor
 from kelm_models.tuning.recipes.base import Recipe, Settings
 from kelm_models.tuning.spaces import SearchSpace
 
@@ -34,6 +37,8 @@ from kelm_models.tuning.spaces import SearchSpace
 # do against this many, and the rest goes to each member by a power of its own loss.
 _PRIOR_ROWS = 500
 _PRIORS = {False: ("mse", -4), True: ("log_loss", -8)}
+# With a smaller share than this, the kernels alone would not do new rows justice.
+_LEAST_KERNEL_SHARE = 0.25
 
 
 class AutoRecipe(Recipe):
@@ -45,6 +50,12 @@ class AutoRecipe(Recipe):
     only_combines = True
     version = 2
     n_trials = 96
+
+    @classmethod
+    def kept(cls, metrics: Mapping[str, Any], then: list[str], now: list[str]) -> dict[str, Any]:
+        """The shares as they came out, so that the members without one need not be fitted."""
+        unused = dict.fromkeys(member_names(metrics["task"] == "classification"), 0.0)
+        return metrics["best_params"] | unused | metrics["members"]
 
     def prepare(self) -> None:
         self._names = member_names(self.task.classifies)
@@ -98,6 +109,21 @@ class AutoRecipe(Recipe):
     def blind_outputs(self, settings: Settings) -> list[Array]:
         return self._averages(settings, self._shares(settings, range(len(self.folds))))
 
+    def refreshed(self, settings: Settings, earlier: Any) -> Predictor | None:
+        """The kernels are solved again as they were learned, and the other members stay."""
+        distinct, solver = self.training.with_weight().merged(), _solver(settings)
+
+        def renewed(member: Member) -> Predictor:
+            if not kernel_of(member):
+                return member
+            return fit_member(
+                member.name, distinct, self.task.classifies, solver, settings["C"], member
+            )
+
+        if earlier.shares @ [bool(kernel_of(part)) for part in earlier.parts] < _LEAST_KERNEL_SHARE:
+            return None
+        return Average(map_members(renewed, earlier.parts, len(distinct)), earlier.shares)
+
     def _averages(self, settings: Settings, by_fold: list[dict[str, float]]) -> list[Array]:
         self.prepare_trials([settings])
         return [
@@ -136,11 +162,8 @@ class AutoRecipe(Recipe):
 
     def _held_out(self, settings: Settings, name: str, fold: Fold) -> Array:
         require_positive(C=settings["C"])
-        solver = KernelModel(
-            **{k: settings[k] for k in SOLVER_SETTINGS if k in settings}
-        ).make_solver()
         distinct = self.sample[fold[0]].merged()
-        member = fit_member(name, distinct, self.task.classifies, solver, settings["C"])
+        member = fit_member(name, distinct, self.task.classifies, _solver(settings), settings["C"])
         return member(self.sample.rows[fold[1]])
 
     def _fold_losses(self, outputs: list[Array]) -> Array:
@@ -152,3 +175,7 @@ class AutoRecipe(Recipe):
             outputs = list(map(fit, outputs))
         parts = zip((self.sample[held_out] for _, held_out in self.folds), outputs, strict=True)
         return np.array([part.weights.sum() * metric.loss(part, own) for part, own in parts])
+
+
+def _solver(settings: Settings) -> Solver:
+    return KernelModel(**{k: settings[k] for k in SOLVER_SETTINGS if k in settings}).make_solver()

@@ -83,6 +83,11 @@ class Recipe:
         """Whether the model takes the parameters ``solver`` and ``memory_budget``."""
         return any(issubclass(kind, KernelModel) for kind in cls.estimators)
 
+    @classmethod
+    def kept(cls, metrics: Mapping[str, Any], then: list[str], now: list[str]) -> dict[str, Any]:
+        """The parameters of a tuned run, for an update whose features have the names ``now``."""
+        return dict(metrics["best_params"])
+
     def scaled(self, sample: Sample) -> Sample:
         return replace(sample, rows=self.scaling(sample.rows)) if self.scaling else sample
 
@@ -144,6 +149,10 @@ class Recipe:
 
     def prepare_trials(self, trials: Iterable[Settings]) -> None:
         """Compute, on all threads, whatever a batch of trials shares."""
+
+    def refreshed(self, settings: Settings, earlier: Predictor) -> Predictor | None:
+        """A quick fit of a few more rows than ``earlier`` has learned, if the model has one."""
+        return None
 
     def fold_outputs(self, settings: Settings) -> list[Array]:
         """Each fold's held-out outputs. Raises ``LinAlgError`` if rounding could decide them."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,23 @@ class CBRRecipe(Recipe):
     def space(self) -> SearchSpace:
         weights = {f"weight_{j}": FloatDistribution(0, 1) for j in range(self.n_features)}
         return SearchSpace(weights, {"n_neighbors": 3})
+
+    @classmethod
+    def kept(cls, metrics: Mapping[str, Any], then: list[str], now: list[str]) -> dict[str, Any]:
+        """A feature that is new, such as a further category, gets the mean weight."""
+        params = dict(metrics["best_params"])
+        weights = {
+            name: params.pop(f"weight_{j}")
+            for j, name in enumerate(then)
+            if f"weight_{j}" in params
+        }
+        usual = float(np.mean([*weights.values()] or [1]))
+        own = {
+            f"weight_{j}": weights.get(name, usual)
+            for j, name in enumerate(now)
+            if name in weights or name not in then
+        }
+        return params | own
 
     def untuned(self) -> dict[str, Any]:
         return dict.fromkeys(self.space().searched, 1.0) | dict(self.space().fixed)
