@@ -28,8 +28,7 @@ warnings.simplefilter("ignore")
 def by_our_designs(table, run, tried, size):
     target = table.columns[-1]
     if not run.exists():
-        options = {"split": "random", "task": "regression", "test_size": 0, "jobs": 1}
-        tune_table(table.loc[tried], target=target, out=run, **options)
+        tune_table(table.loc[tried], target=target, out=run, jobs=1)
     else:
         update_run(run, table.loc[tried])
     rest = table.drop(index=tried, columns=target)

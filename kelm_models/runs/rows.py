@@ -291,7 +291,7 @@ class RunRows:
 def _rounds_to(exact: Any, shown: Any) -> bool:
     if isinstance(exact, str) or exact == shown:
         return exact == shown
-    return any(math.isclose(round(exact, digits), shown, rel_tol=1e-11) for digits in range(7))
+    return any(math.isclose(round(exact, digits), shown, rel_tol=1e-8) for digits in range(7))
 
 
 def _cells(table: Table, name: str) -> list[str]:
@@ -308,11 +308,12 @@ def _spellings(column: Column, table: Table) -> dict[str, str]:
 
 
 def row_keys(values: Values, names: Sequence[str]) -> list[tuple[Any, ...]]:
-    """Each row as a tuple. A number keeps the 12 digits that survive saving in any program."""
+    """Each row as a tuple. Fractions keep nine digits, which survive saving in any program."""
     columns = []
     for own in map(values.__getitem__, names):
         if own.dtype != object:
             mantissas, exponents = np.frexp(own)
-            own = np.nan_to_num(np.ldexp(mantissas.round(12), exponents), nan=np.inf)
+            rounded = np.ldexp(np.rint(mantissas * 2**30) / 2**30, exponents)
+            own = np.nan_to_num(np.where(own % 1, rounded, own), nan=np.inf)
         columns.append(own.tolist())
     return list(zip(*columns, strict=True))

@@ -12,6 +12,7 @@ import numpy as np
 from kelm_models.arrays import Mask, Rows
 from kelm_models.io.columns import Values, is_missing
 from kelm_models.io.reading import Source
+from kelm_models.io.table import in_lines
 from kelm_models.options import FileOptions, PathLike, takes_options
 from kelm_models.report.scoring import outcomes_of, scores_of, wild_rows
 from kelm_models.report.summary import by_target
@@ -103,6 +104,9 @@ def update_run(
             say(f"The model ignores {varying}, which was constant. To use it, tune a new run.")
         if not len(new):
             return metrics
+        if (untimed := new[np.isnan(rows.timeline.times(values)[new])]).size:
+            lines = in_lines(table.lines[untimed].tolist())
+            raise ValueError(f"The run is ordered in time, and {table.source} has none in {lines}.")
         n_earlier = rows.n_updates
         if n_repeats := _n_repeats(rows, {name: own[new] for name, own in values.items()}):
             say(
@@ -112,6 +116,7 @@ def update_run(
         rows = rows.including({name: own[new] for name, own in values.items()}, table.take(new))
         surprises = [_score(rows, *own) for own in zip(fits, rows.updates, strict=True)]
         is_thorough = any(surprises) or len(rows) > (1 + _GROWTH) * rows.n_calibrated
+        is_thorough |= rows.split == "time" and not n_earlier  # Its test rows are learned too.
         for fit, history in zip(fits, rows.updates, strict=True):
             for words in wild_rows(history[-1]):
                 say(f"{fit.model.target}: {words} --undo takes this update back.")

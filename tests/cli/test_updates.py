@@ -257,7 +257,11 @@ def test_test_rows_that_are_no_longer_new_are_not_scored_again(cause, tmp_path):
     elif cause == "group":
         rows["batch"], options = np.arange(220) % 20, {"group_column": "batch"}
     before = tune_table(rows[:200], out=tmp_path, **QUICK | options)
+    if cause == "time":
+        with pytest.raises(ValueError, match="has none in line 1"):
+            update_run(tmp_path, rows[200:].assign(day=rows["day"][201:]))
     after = update_run(tmp_path, rows[200:])
+    assert after["updates"][0]["thorough"] == (cause == "time")
     assert after["test"] == before["test"] and after["test_is_earlier"]
     assert after["rows"]["train"] == (180 if cause == "group" else 220)
     assert "So are the test figures" in (tmp_path / "report.html").read_text("utf-8")
@@ -312,3 +316,9 @@ def test_slips_corrections_and_rounded_rows_are_noticed(run):
     assert "1 row(s) have the inputs of an earlier row" in lines[-1]
     assert len(update_run(run, new.round({"a": 2, "b": 1}))["updates"]) == 2
     assert len(update_run(run, new.assign(a=new["a"] + 0.01))["updates"]) == 3
+
+
+def test_a_long_table_saved_with_fifteen_digits_is_the_same_table(tmp_path):
+    tune_table(rows := made(4000, 0), out=tmp_path / "run", **QUICK | {"model": "elm", "trials": 1})
+    rows.to_csv(tmp_path / "saved.csv", float_format="%.15g", index=False)
+    assert "updates" not in update_run(tmp_path / "run", tmp_path / "saved.csv")
