@@ -81,12 +81,10 @@ class _Unguided:
         self._tried: set[int] = set()
         self._known_roles: dict[range, tuple[list[Move], list[_Role]]] = {}
         self._row_type = np.dtype(f"V{space.box.low.nbytes}")
-        self._limits = space.box
+        self._axes, self._limits = [*space.axes.values()], space.box
         if not algorithm.published:
-            axes = space.axes.values()
-            self._limits = Box(
-                *np.array([[a.inside(a.low), a.inside(a.high)] for a in axes]).T.copy()
-            )
+            ends = [(axis.inside(axis.low), axis.inside(axis.high)) for axis in self._axes]
+            self._limits = Box(*np.transpose(ends).copy())
 
     def run(self, in_batches: bool) -> Iterator[None]:
         algorithm, schedule, box = self._algorithm, self._schedule, self._space.box
@@ -176,10 +174,10 @@ class _Unguided:
         return repeats
 
     def _untried_near(self, point: Array) -> Array:
-        axes = self._space.axes
-        for values in nudges(dict(zip(axes, point.tolist(), strict=True)), axes, self._rng):
-            if not self._remember(nudged := np.array([list(values.values())])):
-                return nudged[0]
+        for nudged in nudges(point, self._axes, self._rng):
+            if (key := hash(nudged.tobytes())) not in self._tried:
+                self._tried.add(key)
+                return nudged
         return point
 
 

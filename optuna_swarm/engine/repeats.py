@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
+from optuna_swarm.algorithms.draws import Array
 from optuna_swarm.engine.evaluation import FAILURE, Evaluation
 from optuna_swarm.engine.ranges import DependentRanges
 from optuna_swarm.engine.space import Axis, Space, Values
@@ -18,6 +19,7 @@ from optuna_swarm.engine.space import Axis, Space, Values
 # A branch is the sorted names of the parameters that one path through the objective uses.
 _Branch: TypeAlias = tuple[str, ...]
 _Point: TypeAlias = tuple[float, ...]
+_Coordinates = TypeVar("_Coordinates", list[float], Array)
 
 # A trial that is this far behind and still lacks parameters is taken to belong to a dead worker.
 _RACE_WINDOW = 256
@@ -121,7 +123,9 @@ class TriedPoints:
         free = {name: axis for name, axis in axes.items() if name not in self._fixed}
         if not free:
             return values
-        for candidate in chain(nudges(values, free, rng), _grid(values, free, rng)):
+        near = nudges([values[name] for name in free], [*free.values()], rng)
+        nearby = (values | dict(zip(free, point, strict=True)) for point in near)
+        for candidate in chain(nearby, _grid(values, free, rng)):
             if candidate not in self:
                 return candidate
         self._is_exhausted = math.prod(float(axis.size) for axis in free.values()) <= _LONGEST_SCAN
@@ -144,15 +148,15 @@ def _point_on(branch: _Branch, values: Values) -> _Point:
     return tuple([values[name] for name in branch])
 
 
-def nudges(values: Values, axes: dict[str, Axis], rng: np.random.Generator) -> Iterator[Values]:
+def nudges(
+    point: _Coordinates, axes: Sequence[Axis], rng: np.random.Generator
+) -> Iterator[_Coordinates]:
     """Yield random neighbours, which lie ever further away and differ in ever more parameters."""
-    names = list(axes)
     for attempt in range(_NUDGES):
-        nudged = dict(values)
+        nudged = point.copy()
         reach = 10 ** rng.uniform(-2.5, -0.5) * (1 + attempt / 4)
-        for index in rng.integers(len(names), size=1 + attempt // 4):
-            name = names[index]
-            nudged[name] = axes[name].near(values[name], reach, rng)
+        for index in [rng.integers(len(axes)) for _ in range(1 + attempt // 4)]:
+            nudged[index] = axes[index].near(point[index], reach, rng)
         yield nudged
 
 
