@@ -155,7 +155,7 @@ def nudges(
     for attempt in range(_NUDGES):
         nudged = point.copy()
         reach = 10 ** rng.uniform(-2.5, -0.5) * (1 + attempt / 4)
-        for index in [rng.integers(len(axes)) for _ in range(1 + attempt // 4)]:
+        for index in [int(rng.integers(len(axes))) for _ in range(1 + attempt // 4)]:
             nudged[index] = axes[index].near(point[index], reach, rng)
         yield nudged
 
