@@ -49,7 +49,8 @@ def cma_es(f, seed):
 
     start = np.random.default_rng(seed).uniform(-4, 4, DIMENSIONS)
     options = {"bounds": [-5, 5], "seed": seed + 1, "verbose": -9, "maxfevals": BUDGET}
-    return cma.fmin2(f, start, 2, options, restarts=9)[1].result.fbest
+    # The first item is the best point of all restarts. The second describes only the last.
+    return f(cma.fmin2(f, start, 2, options, restarts=9)[0])
 
 
 def ours(method, variant, f, seed, bounds=BOUNDS, budget=BUDGET, vectorized=False):
