@@ -116,7 +116,10 @@ class Comparison:
         If a sampler's result needs a word of warning, the table has the column ``note``.
         """
         score, results = self._score_column, self.results
-        ranks = results.groupby(["model", "seed"])[score].rank(ascending=not self.higher_is_better)
+        rivals = results.groupby(["model", "seed"])[score]
+        # A model that only runs untuned has no rival, and a rank of 1 would read as the best.
+        is_alone = (rivals.transform("size") == 1) & (results["variant"] == UNTUNED.variant)
+        ranks = rivals.rank(ascending=not self.higher_is_better).mask(is_alone)
         best = "max" if self.higher_is_better else "min"
         columns = {name: (score, name) for name in ("mean", "std", "median")}
         columns |= {"best": (score, best), "rank": ("rank", "mean")}

@@ -82,6 +82,10 @@ def test_an_ablation_has_untuned_models_and_every_test_metric(kelm, table):
         [alone["cv"]["rmse"], alone["test"]["mae"]]
     )
     summary = pd.read_csv("c/summary.csv").set_index(["model", "sampler"])
+    assert summary.index[summary["rank"].isna()].tolist() == [
+        ("elm", "untuned"),
+        ("cbr", "untuned"),
+    ]
     for name in runs.filter(like="test_"):
         by_run = runs[name].groupby(level=[0, 1]).mean()
         assert summary[f"{name}_mean"].to_dict() == pytest.approx(by_run.to_dict())
