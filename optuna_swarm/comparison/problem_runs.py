@@ -15,14 +15,10 @@ import optuna
 from optuna.samplers import BaseSampler, RandomSampler
 from optuna.storages import InMemoryStorage
 from optuna.study import StudyDirection
-from threadpoolctl import threadpool_limits
 
 from optuna_swarm.adapter.sampler import SwarmSampler
 from optuna_swarm.algorithms.draws import Array
-from optuna_swarm.comparison.fingerprints import (
-    digest,
-    is_users,
-)
+from optuna_swarm.comparison.fingerprints import digest, is_users
 from optuna_swarm.comparison.problems import Problem
 from optuna_swarm.comparison.runs import (
     ComparisonRun,
@@ -30,6 +26,7 @@ from optuna_swarm.comparison.runs import (
     RunResult,
     Steps,
     are_same,
+    one_blas_thread,
     stale_point,
     stale_run,
 )
@@ -91,9 +88,8 @@ class ProblemRunner(Runner):
 
     def _run(self, run: ComparisonRun) -> Record:
         start, recorder = time.perf_counter(), _Recorder(self._problem, self._n_trials)
-        # The number of BLAS threads changes the last digits, which must not depend on n_jobs.
-        with threadpool_limits(1, "blas"):
-            best = self._search(run, replace(self._problem, f=recorder))
+        with one_blas_thread():
+            best = self._search(run, replace(self._problem, f=recorder.evaluate))
         seconds, values = time.perf_counter() - start, recorder.values()
         is_flipped = self._direction == StudyDirection.MAXIMIZE
         curve = (np.fmax if is_flipped else np.fmin).accumulate(values)
@@ -178,7 +174,7 @@ class _Recorder:
         wanted = np.unique(np.geomspace(1, n_trials, count).round().astype(int) - 1)
         self._wanted = [n_trials, *wanted[::-1].tolist()]
 
-    def __call__(self, x: Array) -> Any:
+    def evaluate(self, x: Array) -> Any:
         first = self._count
         self._count += len(x) if self._problem.vectorized else 1
         while self._wanted[-1] < self._count:
@@ -190,6 +186,6 @@ class _Recorder:
         return returned
 
     def values(self) -> Array:
-        if all(isinstance(value, float) for value in self._returned):
+        if np.ndarray not in set(map(type, self._returned)):
             return np.array(self._returned)
         return np.concatenate([np.ravel(value) for value in self._returned], dtype=float)

@@ -19,7 +19,6 @@ from optuna.samplers import RandomSampler
 from optuna.storages import BaseStorage, InMemoryStorage
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
-from threadpoolctl import threadpool_limits
 
 from optuna_swarm.adapter.hypervolume import is_on_front, loss_table
 from optuna_swarm.adapter.private import seed_sampler
@@ -33,6 +32,7 @@ from optuna_swarm.comparison.runs import (
     StaleError,
     Steps,
     are_same,
+    one_blas_thread,
     stale_point,
     stale_run,
 )
@@ -70,8 +70,7 @@ class OneAtATime:
     ) -> Iterator[FrozenTrial]:
         """Run the trials that the study lacks, and yield each."""
         study.sampler, ended = run.make_sampler(self.n_trials), list[FrozenTrial]()
-        # The number of BLAS threads changes the last digits, which must not depend on n_jobs.
-        with threadpool_limits(1, "blas"):
+        with one_blas_thread():
             for number in range(len(_finished(study)), self.n_trials):
                 # Optuna's samplers resume as exactly as ours if they are seeded for each trial.
                 seed_sampler(study.sampler, (run.seed, number))
@@ -290,7 +289,7 @@ def _probes(
             study.add_trial(trial)
             continue
         study.enqueue_trial(trial.params)
-        with threadpool_limits(1, "blas"):
+        with one_blas_thread():
             study.optimize(objective, n_trials=1)
         yield trial, study.get_trials(deepcopy=False)[-1]
 
