@@ -41,7 +41,7 @@ def l_shade(f, seed):
     def each(points):
         return [f(point) for point in points]
 
-    return minionpy.LSHADE(each, BOUNDS, maxevals=BUDGET, seed=seed).optimize().fun
+    minionpy.LSHADE(each, BOUNDS, maxevals=BUDGET, seed=seed).optimize()
 
 
 def cma_es(f, seed):
@@ -49,8 +49,19 @@ def cma_es(f, seed):
 
     start = np.random.default_rng(seed).uniform(-4, 4, DIMENSIONS)
     options = {"bounds": [-5, 5], "seed": seed + 1, "verbose": -9, "maxfevals": BUDGET}
-    # The first item is the best point of all restarts. The second describes only the last.
-    return f(cma.fmin2(f, start, 2, options, restarts=9)[0])
+    cma.fmin2(f, start, 2, options, restarts=9)
+
+
+def lowest_value(search, f, seed):
+    """Read off the function, since a peer may pass its budget or report only its last restart."""
+    values = []
+
+    def recorded(x):
+        values.append(f(x))
+        return values[-1]
+
+    search(recorded, seed)
+    return min(values[:BUDGET])
 
 
 def ours(method, variant, f, seed, bounds=BOUNDS, budget=BUDGET, vectorized=False):
@@ -97,7 +108,9 @@ def errors(_):
     runs = [
         (name, n, seed) for name in searches for n in FUNCTIONS for seed in range(SEEDS_FOR_ERRORS)
     ]
-    found = Parallel(2)(delayed(searches[name])(bbob(n), seed) for name, n, seed in runs)
+    found = Parallel(2)(
+        delayed(lowest_value)(searches[name], bbob(n), seed) for name, n, seed in runs
+    )
     by_run = pd.Series(found, pd.MultiIndex.from_tuples(runs))
     medians = by_run.groupby(level=[0, 1]).median().unstack().loc[list(searches)]
     shown = (1, 2, 3, 8, 10, 15, 21, 24)
