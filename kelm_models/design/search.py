@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -115,7 +115,7 @@ class Search:
         return verdict
 
     def _all_verdicts(self) -> Verdict:
-        return Verdict(*map(np.concatenate, zip(*(own for _, _, own in self._seen), strict=True)))
+        return _concatenated(own for _, _, own in self._seen)
 
 
 def best_designs(
@@ -160,9 +160,7 @@ def experiments(
         parts = [
             _taken(designs, part) for part in np.array_split(rows, -(-len(rows) // _MOST_EXPLORED))
         ]
-        verdict = Verdict(
-            *map(np.concatenate, zip(*(_hopefully(goals, p, doubt(p)) for p in parts), strict=True))
-        )
+        verdict = _concatenated(_hopefully(goals, part, doubt(part)) for part in parts)
         ranks = verdict.losses.argsort(axis=0).argsort(axis=0).min(axis=1)
         order = np.lexsort([ranks, verdict.faults > 0])
         rows = np.union1d(
@@ -193,6 +191,10 @@ def _hopefully(goals: Goals, designs: Quantities, ignorance: Mapping[str, Ignora
     # The process has also seen the test rows, and two models of a few rows err less than one.
     blended = {key: (designs[key] + own.means) / 2 for key, own in ignorance.items()}
     return goals.judge(designs | blended, {key: own.deviations for key, own in ignorance.items()})
+
+
+def _concatenated(verdicts: Iterable[Verdict]) -> Verdict:
+    return Verdict(*map(np.concatenate, zip(*verdicts, strict=True)))
 
 
 def _taken(designs: Quantities, rows: Rows) -> Quantities:

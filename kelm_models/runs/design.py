@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -77,17 +77,15 @@ def design_table(run: PathLike, *, out: PathLike | None = None, **options: Any) 
     listed = None if asked.candidates is None else model.read(asked.candidates, reading)
     if out is not None:
         _check_outputs(out := Path(out), run, asked, model, listed)
-    brief = Brief(model, rows, asked, listed is not None)
+    brief = Brief(model, rows, asked)
     with reproducible_threads():
         places, designs = _pool(brief, listed)
-        chosen = _chosen(brief, designs, listed is not None)
+        chosen = _chosen(brief, designs)
         values = {name: designs[name][chosen] for name in brief.inputs}
-        results, designs, verdict = _results(brief, values, listed is not None)
-    notes = [
-        *(listed.notes if listed else ()),
-        *_notes(brief, designs, verdict, listed is not None),
-    ]
+        results, designs, verdict = _results(brief, values)
+    notes = [*(listed.notes if listed else ()), *_notes(brief, designs, verdict)]
     table = listed.take(places[chosen]) if listed else _as_table(brief, values)
+    frame = _frame(table, results)
     if out is not None:
         page = design_page(
             brief.goals,
@@ -95,7 +93,7 @@ def design_table(run: PathLike, *, out: PathLike | None = None, **options: Any) 
             designs,
             brief.labels,
             brief.shown_inputs,
-            _frame(table, results),
+            frame,
             notes,
             asked.language or rows.options.language,
         )
@@ -104,7 +102,6 @@ def design_table(run: PathLike, *, out: PathLike | None = None, **options: Any) 
         )
         out.parent.mkdir(parents=True, exist_ok=True)
         replace_files({out: content, out.with_suffix(".html"): page})
-    frame = _frame(table, results)
     if isinstance(asked.candidates, pd.DataFrame):
         frame = frame.set_axis(asked.candidates.index[table.lines - 1])
         frame = frame.drop(columns=list(table.index_names))
@@ -136,11 +133,11 @@ def _pool(brief: Brief, listed: Table | None) -> tuple[Rows, Quantities]:
     return places, brief.predict({name: own[places] for name, own in values.items()})
 
 
-def _chosen(brief: Brief, designs: Quantities, is_listed: bool) -> Rows:
+def _chosen(brief: Brief, designs: Quantities) -> Rows:
     asked, inputs = brief.options, [*brief.inputs.values()]
     if not asked.explore:
-        return best_designs(designs, brief.goals, inputs, asked.n, are_listed=is_listed)
-    is_spent = _are_measured(brief, designs) if is_listed else None
+        return best_designs(designs, brief.goals, inputs, asked.n, are_listed=brief.is_listed)
+    is_spent = _are_measured(brief, designs) if brief.is_listed else None
     return experiments(designs, brief.goals, inputs, asked.n, brief.doubt, is_spent)
 
 
@@ -154,17 +151,16 @@ def _are_measured(brief: Brief, designs: Values) -> Mask:
     return is_measured & (is_measured.sum() >= _WHOLE_POOL * len(measured))
 
 
-def _results(
-    brief: Brief, values: dict[str, Labels], is_listed: bool
-) -> tuple[pd.DataFrame, Quantities, Verdict]:
+def _results(brief: Brief, values: dict[str, Labels]) -> tuple[pd.DataFrame, Quantities, Verdict]:
     """The result columns of the chosen designs, all their quantities, and the verdict on them."""
     models, rows = brief.model.models, np.arange(len(next(iter(values.values()))))
     results = side_by_side(models, [own.results(brief.completed(values), rows) for own in models])
     designs = brief.predict(values) | {key: results[key].to_numpy() for key in brief.owners}
     verdict = brief.goals.judge(designs)
+    misses = _misses(brief, designs)
     reasons = [
-        dict.fromkeys(_reasons(brief, designs, verdict, row, results["warning"][row]))
-        for row in rows.tolist()
+        dict.fromkeys([*misses[row], *_reasons(brief, designs, verdict, row, warning)])
+        for row, warning in enumerate(results["warning"])
     ]
     results["warning"] = ["; ".join(own) for own in reasons]
     results["chance"] = verdict.chances.round(3)
@@ -194,16 +190,21 @@ def _results(
     )
 
 
+def _misses(brief: Brief, designs: Quantities) -> defaultdict[int, list[str]]:
+    """By row, the limits that a design misses. An experiment need only have hope of its targets."""
+    goals, found = brief.goals, defaultdict(list)
+    for limit in goals.limits:
+        if not brief.options.explore or goals.results.isdisjoint(limit.slack.keys):
+            slack = limit.slack(designs)
+            for row in np.flatnonzero(goals.excess(limit, designs)).tolist():
+                found[row].append(f"misses {limit.slack.text} by {abs(slack[row]):.3g}")
+    return found
+
+
 def _reasons(
     brief: Brief, designs: Quantities, verdict: Verdict, row: int, warning: str
 ) -> Iterator[str]:
-    """What a user must know about one design."""
-    for limit in brief.goals.limits:
-        is_hoped_for = brief.options.explore and not brief.goals.results.isdisjoint(
-            limit.slack.keys
-        )
-        if brief.goals.excess(limit, designs)[row] and not is_hoped_for:
-            yield f"misses {limit.slack.text} by {abs(limit.slack(designs)[row]):.3g}"
+    """What else a user must know about one design."""
     if UNSUPPORTED <= verdict.faults[row] < BROKEN and not warning:
         yield "it lies far from the measured rows"
     if UNSURE <= verdict.faults[row] < MISSED and not brief.options.explore:
@@ -220,10 +221,10 @@ def _reasons(
         yield warning
 
 
-def _notes(brief: Brief, designs: Quantities, verdict: Verdict, is_listed: bool) -> Iterator[str]:
+def _notes(brief: Brief, designs: Quantities, verdict: Verdict) -> Iterator[str]:
     """Sentences on the search. Any failure comes last."""
     asked, fault = brief.options, verdict.faults[0]
-    for columns in () if is_listed else brief.space.relations:
+    for columns in () if brief.is_listed else brief.space.relations:
         yield Message(
             "All measured rows keep a fixed relation of {columns}, and so do the designs.",
             columns=", ".join(columns),
@@ -231,7 +232,9 @@ def _notes(brief: Brief, designs: Quantities, verdict: Verdict, is_listed: bool)
     if held := [
         n
         for n, own in brief.inputs.items()
-        if own.column.role not in ("number", "category") and n not in brief.given and not is_listed
+        if own.column.role not in ("number", "category")
+        and n not in brief.given
+        and not brief.is_listed
     ]:
         yield Message(
             "{columns}: held at a measured value. --fix sets another.", columns=", ".join(held)
@@ -261,7 +264,9 @@ def _notes(brief: Brief, designs: Quantities, verdict: Verdict, is_listed: bool)
         )
     elif fault >= MISSED and not asked.explore:
         why = Message("The limits cannot be met where the data support the model.")
-        why = Message("The limits cannot be met by any row of the list.") if is_listed else why
+        why = (
+            Message("The limits cannot be met by any row of the list.") if brief.is_listed else why
+        )
     else:
         if fault >= UNSURE and not asked.explore:
             yield Message(

@@ -35,17 +35,17 @@ class Brief:
     """What a user has asked of a run's model.
 
     Attributes:
+        is_listed: Whether the designs are chosen from the user's list, and not searched for.
         inputs: The columns that a design sets, within the user's ranges.
         given: Those of them that the user has fixed or given a range or categories.
         measured: The measured rows' inputs, and their targets under the keys of the results.
         owners: For the key of each result, its model and that model's own name for it.
     """
 
-    def __init__(
-        self, model: RunModel, rows: RunRows, options: DesignOptions, is_listed: bool
-    ) -> None:
+    def __init__(self, model: RunModel, rows: RunRows, options: DesignOptions) -> None:
         self.model, self.rows, self.options = model, rows, options
-        is_known = ~np.all([is_missing(rows.values[c.name]) for c in rows.targets], axis=0)
+        self.is_listed = options.candidates is not None
+        is_known = rows.are_measured(rows.values)
         self.measured_rows = np.flatnonzero(is_known)
         needed = {c.name: c for own in model.models for c in own.preprocessor.needed_columns()}
         columns = [needed[name] for name in rows.names if name in needed]
@@ -61,16 +61,14 @@ class Brief:
         self.given: dict[str, Input] = {}
         self.owners: dict[str, tuple[TableModel, str]] = {}
         parser, bounds = self._parser()
-        self._read_ranges(is_listed)
+        self._read_ranges()
         aims = [
             Aim(parser.expression(text), sign)
             for sign, texts in ((-1, options.maximize), (1, options.minimize))
             for text in texts
         ]
-        limits = [
-            limit for text in options.where for limit in self._limits(text, parser, is_listed)
-        ]
-        tolerance = _AS_WRITTEN if is_listed else _EXACTLY
+        limits = [limit for text in options.where for limit in self._limits(text, parser)]
+        tolerance = _AS_WRITTEN if self.is_listed else _EXACTLY
         self.goals = Goals(
             aims, limits, bounds, frozenset(self.owners), self.measured, options.chance, tolerance
         )
@@ -79,15 +77,14 @@ class Brief:
                 "Say what to look for, with --maximize, --minimize, --explore, or a limit on a "
                 "target."
             )
-        if all(c.role == "text" for c in columns) and (options.explore or not is_listed):
+        if all(c.role == "text" for c in columns) and (options.explore or not self.is_listed):
             raise ValueError("The model reads only text, so it can only choose from --candidates.")
         self.inputs |= self.given
         self.space = DesignSpace([*self.inputs.values()], limits, self.measured)
-        self._is_listed = is_listed
 
     def predict(self, values: dict[str, Labels]) -> Quantities:
         """The inputs with those results that the goals use."""
-        designs, held = dict(values), None if self._is_listed else self.space.held_to_span(values)
+        designs, held = dict(values), None if self.is_listed else self.space.held_to_span(values)
         for model in self._used_models:
             columns, remoteness = model.outlook(self.completed(values), self.goals.needs_intervals)
             designs |= {
@@ -97,7 +94,7 @@ class Brief:
             }
             if held:  # An input that the user let out of its range does not excuse the others.
                 remoteness = model.remoteness(self._features(model, held))
-            if not self._is_listed:
+            if not self.is_listed:
                 designs[REMOTENESS] = np.maximum(
                     designs.get(REMOTENESS, 0), remoteness / self._reach
                 )
@@ -226,14 +223,14 @@ class Brief:
         refusals = {name: why for name, why in refusals.items() if name not in keys}
         return Parser(keys, refusals, fractions), bounds
 
-    def _read_ranges(self, is_listed: bool) -> None:
+    def _read_ranges(self) -> None:
         for name, text in assignments("--range", self.options.range, "COLUMN=LOW:HIGH"):
             own, ends = self._input(name), text.split(":")
             if own.column.role != "number" or len(ends) != 2:
                 raise ValueError(
                     f"--range takes a column of numbers and LOW:HIGH, got {name}={text}."
                 )
-            unset = (-np.inf, np.inf) if is_listed else own.span
+            unset = (-np.inf, np.inf) if self.is_listed else own.span
             low, high = (
                 self._value(own.column, end, "--range") if end.strip() else usual
                 for end, usual in zip(ends, unset, strict=True)
@@ -243,23 +240,23 @@ class Brief:
                     f"--range {name}={text} has its higher end first, or holds nothing."
                 )
             self.given[own.name] = (
-                replace(own, low=low, high=high) if is_listed else own.within(low, high)
+                replace(own, low=low, high=high) if self.is_listed else own.within(low, high)
             )
         for name, text in assignments("--fix", self.options.fix, "COLUMN=VALUE"):
             own = self._input(name)
             value: Any = (
-                self._category(own, text, is_listed)
+                self._category(own, text)
                 if own.column.role == "category"
                 else self._value(own.column, text, "--fix")
             )
             self.given[own.name] = own.fixed_at(value)
 
-    def _limits(self, text: str, parser: Parser, is_listed: bool) -> list[Limit]:
+    def _limits(self, text: str, parser: Parser) -> list[Limit]:
         """The limits of a text. One on a category narrows its choices instead."""
         if (match := _CATEGORY_LIMIT.fullmatch(text.strip())) and self._names.has(match[1]):
             own = self.given.get(name := self._input(match[1]).name, self.inputs[name])
             if own.column.role == "category":
-                word, is_wanted = self._category(own, match[3], is_listed), match[2].startswith("=")
+                word, is_wanted = self._category(own, match[3]), match[2].startswith("=")
                 choices = [word] if is_wanted else [c for c in own.choices if c != word]
                 if not choices or (is_wanted and name in self.given and word not in own.choices):
                     raise ValueError(f"The limits leave {name!r} no category.")
@@ -273,12 +270,12 @@ class Brief:
             raise ValueError(f'{name!r} is a target. Limit it with --where, as in "{name}>=45".')
         return self.inputs[self._names.names[self._names.find(name)]]
 
-    def _category(self, own: Input, text: str, is_listed: bool) -> str:
+    def _category(self, own: Input, text: str) -> str:
         word, known = (
             self._value(own.column, text.strip("'\""), "--fix"),
             self.inputs[own.name].choices,
         )
-        if word not in known and not is_listed:
+        if word not in known and not self.is_listed:
             raise ValueError(
                 f"No row has {own.name}={text}. There are "
                 f"{first_few([*self.rows.written(own.column, np.array(known))], 20)}."

@@ -211,6 +211,10 @@ class RunRows:
                 values[column.name] = np.full(len(table), known[-1], known.dtype)
         return values
 
+    def are_measured(self, values: Values) -> Mask:
+        """Which of these rows have a value of any target."""
+        return ~np.all([is_missing(values[column.name]) for column in self.targets], axis=0)
+
     def now_varying(self, table: Table) -> list[str]:
         """The columns that were left out as constant, and have other values in a table."""
         present = filter(table.has, self.constants)

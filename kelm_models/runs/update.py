@@ -83,7 +83,7 @@ def update_run(
         given = [
             c.name for c in (*rows.features, *rows.timeline.columns) if table.has(c.name_in(table))
         ]
-        is_measured = _has_any(values, rows)
+        is_measured = rows.are_measured(values)
         absent = [repr(c.name) for c in rows.targets if is_missing(values[c.name]).all()]
         if not is_measured.any():
             raise ValueError(
@@ -97,7 +97,7 @@ def update_run(
             values[column.name] = np.where(
                 is_old, "" if column.holds_words else np.nan, values[column.name]
             )
-        new = np.flatnonzero(_has_any(values, rows))
+        new = np.flatnonzero(rows.are_measured(values))
         for line in [*table.notes, *_account(table.source, len(new), is_measured)]:
             say(line)
         if varying := ", ".join(rows.now_varying(table)):
@@ -107,13 +107,13 @@ def update_run(
         if (untimed := new[np.isnan(rows.timeline.times(values)[new])]).size:
             lines = in_lines(table.lines[untimed].tolist())
             raise ValueError(f"The run is ordered in time, and {table.source} has none in {lines}.")
-        n_earlier = rows.n_updates
-        if n_repeats := _n_repeats(rows, {name: own[new] for name, own in values.items()}):
+        n_earlier, added = rows.n_updates, {name: own[new] for name, own in values.items()}
+        if n_repeats := _n_repeats(rows, added):
             say(
                 f"{n_repeats:,} row(s) have the inputs of an earlier row, and count as further "
                 "measurements. If they correct the last update, --undo both and give them again."
             )
-        rows = rows.including({name: own[new] for name, own in values.items()}, table.take(new))
+        rows = rows.including(added, table.take(new))
         surprises = [_score(rows, *own) for own in zip(fits, rows.updates, strict=True)]
         is_thorough = any(surprises) or len(rows) > (1 + _GROWTH) * rows.n_calibrated
         is_thorough |= rows.split == "time" and not n_earlier  # Its test rows are learned too.
@@ -123,10 +123,6 @@ def update_run(
         fits = refitted(rows, fits, thorough=is_thorough)
         versions.write_update(run, n_earlier, run_contents(rows, fits))
     return run_metrics(rows, fits)
-
-
-def _has_any(values: Values, rows: RunRows) -> Mask:
-    return ~np.all([is_missing(values[column.name]) for column in rows.targets], axis=0)
 
 
 def _n_repeats(rows: RunRows, new: Values) -> int:
