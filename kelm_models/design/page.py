@@ -14,8 +14,8 @@ import plotly.graph_objects as go
 from kelm_models.design.expressions import Expression
 from kelm_models.design.goals import Goals, Quantities
 from kelm_models.messages import Message, joined, translated
-from kelm_models.report.writer import Writer
 from optuna_swarm.reporting.figures import GREY, ORANGE, as_text, figure
+from optuna_swarm.reporting.page import Page
 
 _MOST_POINTS, _MOST_NUMBERED, _MOST_PAIRS = 2000, 20, 6
 _MOST_LISTED, _SIDE_BY_SIDE = 100, 5
@@ -32,7 +32,7 @@ def design_page(
     language: str,
 ) -> bytes:
     """``labels`` name the results to draw, and ``inputs`` write the values of those inputs."""
-    page = Writer(language, Message("Designs"))
+    page = Page(Message("Designs"), language)
     wishes = [
         (Message("Minimise {aim}.", aim=text) if sign > 0 else Message("Maximise {aim}.", aim=text))
         for text, sign in ((aim.expression.text, aim.sign) for aim in goals.aims)
@@ -64,7 +64,7 @@ def _written(name: str, write: Callable[[Any], Any], rows: Quantities) -> Any:
     return write(rows[name])
 
 
-def _add_tables(page: Writer, frame: pd.DataFrame) -> None:
+def _add_tables(page: Page, frame: pd.DataFrame) -> None:
     headers = {
         "prediction": Message("Predicted"),
         "lower_90": Message("90% interval, from"),

@@ -21,8 +21,8 @@ from kelm_models.report.effects import Effects
 from kelm_models.report.figures import MOST_POINTS, Figures
 from kelm_models.report.reading import by_role
 from kelm_models.report.scoring import outcomes_of
-from kelm_models.report.writer import Writer
 from optuna_swarm.reporting.figures import COLOURS
+from optuna_swarm.reporting.page import Page
 from optuna_swarm.reporting.tables import shown
 
 _PACKAGES = ("optuna-swarm", "optuna", "scikit-learn", "numpy", "scipy", "pandas")
@@ -52,9 +52,8 @@ def report_bytes(
 ) -> bytes:
     """The page, from each target's metrics and its sections as :class:`Sections` wrote them."""
     names = ", ".join(metrics["settings"]["target"] for metrics, _ in targets)
-    page = Writer(
-        language, Message("{target}, predicted from {source}", target=names, source=source)
-    )
+    title = Message("{target}, predicted from {source}", target=names, source=source)
+    page = Page(title, language)
     if len(targets) > 1:
         page.table(*summary.target_table([metrics for metrics, _ in targets]))
     for metrics, sections in targets:
@@ -77,7 +76,7 @@ def report_bytes(
     return page.to_bytes()
 
 
-def _add_summary(page: Writer, metrics: dict[str, Any]) -> None:
+def _add_summary(page: Page, metrics: dict[str, Any]) -> None:
     page.paragraph(joined(summary.findings(metrics), " "), "lead")
     for caution in summary.cautions(metrics):
         page.paragraph(caution, "caution")
@@ -120,7 +119,7 @@ class Sections:
         }
 
     def _written(self, add: Callable[[], None]) -> str:
-        self._page = Writer(self._language)
+        self._page = Page(language=self._language)
         add()
         return self._page.body
 

@@ -104,20 +104,16 @@ def as_text(comparison: Comparison) -> str:
 
 
 def _page(comparison: Comparison) -> Page:
-    language = comparison.language
-    title, save_as = (
-        translated(text, language) for text in (Message("Comparison"), Message("Save as"))
-    )
-    page = Page(title, language, save_as)
+    page = Page(Message("Comparison"), comparison.language)
     for kind, content in _parts(comparison):
         if kind == "table":
-            page.table(*_said(content, language))
+            page.table(*content)
         elif kind == "figures":
             page.figures(*content)
         elif kind == "heading":
-            page.heading(translated(content, language))
+            page.heading(content)
         else:
-            page.paragraph(translated(content, language), kind)
+            page.paragraph(content, kind)
     return page
 
 

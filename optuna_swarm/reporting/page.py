@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from html import escape
 from importlib.resources import files
 from string import Template
@@ -11,12 +12,16 @@ from typing import Any
 import plotly.graph_objects as go
 from plotly.offline import get_plotlyjs
 
+from optuna_swarm.reporting.messages import Message, translated
 from optuna_swarm.reporting.tables import Best, printable, shown
 
 
 class Page:
-    def __init__(self, title: str, language: str = "en", save_as: str = "Save as") -> None:
-        self._texts = {"title": title, "language": language, "save_as": save_as}
+    """Translates each :class:`Message` that is written to it."""
+
+    def __init__(self, title: str = "", language: str = "en") -> None:
+        self._said = partial(translated, language=language)
+        self._texts = {"title": title, "language": language, "save_as": Message("Save as")}
         self._parts: list[str] = []
 
     @property
@@ -31,11 +36,11 @@ class Page:
         self._parts.append(f'<h1 class="part">{escape(printable(text))}</h1>')
 
     def heading(self, text: str) -> None:
-        self._parts.append(f"<h2>{escape(printable(text))}</h2>")
+        self._parts.append(f"<h2>{escape(printable(self._said(text)))}</h2>")
 
     def paragraph(self, text: str, style: str = "") -> None:
         """Add a paragraph. ``style`` is ``"lead"``, ``"caution"``, ``"aside"`` or ``"code"``."""
-        self._parts.append(f'<p class="{style}">{escape(text)}</p>')
+        self._parts.append(f'<p class="{style}">{escape(self._said(text))}</p>')
 
     def table(
         self, names: Sequence[str], rows: Iterable[Sequence[Any]], stressed: int = -1
@@ -47,7 +52,7 @@ class Page:
         ]
 
         def text(cell: Any) -> str:
-            plain = escape(printable(" ".join(shown(cell).split())))
+            plain = escape(printable(" ".join(shown(self._said(cell)).split())))
             return f"<b>{plain}</b>" if isinstance(cell, Best) else plain
 
         def line(tag: str, cells: Sequence[Any], style: str = "") -> str:
@@ -67,5 +72,5 @@ class Page:
 
     def to_bytes(self) -> bytes:
         template = Template((files(__package__) / "page.html").read_text("utf-8"))
-        texts = {name: escape(text) for name, text in self._texts.items()}
+        texts = {name: escape(self._said(text)) for name, text in self._texts.items()}
         return template.substitute(texts, body=self.body, plotly=get_plotlyjs()).encode()
