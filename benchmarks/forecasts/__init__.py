@@ -1,0 +1,1 @@
+"""Forecasts of real series, beside a seasonal repeat, AutoETS, ridge and LightGBM."""
