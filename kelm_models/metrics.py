@@ -205,10 +205,10 @@ class Outcomes:
         targets = self.targets[rows]
         return metric.measure(targets, outputs[rows], np.ones(len(targets)))
 
-    def scores(self) -> Scores:
+    def scores(self, rows: Rows | slice = slice(None)) -> Scores:
         """Every metric of the task."""
         own = (metric for metric in METRICS.values() if metric.classifies == self.task.classifies)
-        values = {metric.name: self.score(metric) for metric in own}
+        values = {metric.name: self.score(metric, rows) for metric in own}
         return {name: value if math.isfinite(value) else None for name, value in values.items()}
 
     def confusion(self) -> Array:

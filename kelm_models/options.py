@@ -21,6 +21,7 @@ _Result = TypeVar("_Result")
 
 SEARCH_ROWS = 3000
 MOST_DESIGNS = 10_000
+MOST_STEPS = 2016  # a week of five minutes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,8 +110,11 @@ class DataOptions(FileOptions):
         test_size: The share of rows held out for the test. With 0, all rows are trained on.
         test_data: A file of test rows, or in Python a DataFrame, in place of --test-size.
         folds: Cross-validation folds.
-        lags: Forecast from this many past steps of every column.
-        horizon: Forecast this many steps ahead; 1 by default.
+        horizon: Forecast this many steps ahead, or each step of FIRST:LAST. 0 makes a soft sensor,
+            which never uses the target's past.
+        lags: Forecast from only this many latest steps. By default the lags are chosen.
+        known: Columns that are known in advance, such as a plan or a weather forecast.
+        series_column: The column that tells several series in one table apart.
         max_correlation: Leave out a feature that correlates with an earlier one by more than this.
         pca: Use principal components: this many, or below 1, those for this share of the variance.
     """
@@ -126,28 +130,54 @@ class DataOptions(FileOptions):
     test_size: float = 0.2
     test_data: Path | None = None
     folds: int = 5
+    horizon: int | str | None = None
     lags: int | None = None
-    horizon: int | None = None
+    known: tuple[str, ...] = ()
+    series_column: str | None = None
     max_correlation: float | None = None
     pca: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._at_least(folds=2, lags=1, horizon=1)
+        self._at_least(folds=2, lags=1)
         if not 0 <= self.test_size < 1:
             self._refuse("test_size", "at least 0 and below 1")
         if self.max_correlation is not None and not 0 < self.max_correlation <= 1:
             self._refuse("max_correlation", "above 0 and at most 1")
         if self.pca is not None and not (0 < self.pca < 1 or (self.pca > 0 and self.pca % 1 == 0)):
             self._refuse("pca", "a whole number, or a share between 0 and 1")
-        if self.horizon and not self.lags:
-            raise ValueError("--horizon needs --lags: how many past steps to forecast from.")
-        if self.lags and self.split not in (None, "time"):
+        if self.horizon is not None:
+            self._settle_horizon()
+        if (self.known or self.series_column) and not self.steps:
+            raise ValueError("--known and --series-column are for forecasts. Add --horizon.")
+        if self.steps and self.split not in (None, "time"):
             self._refuse("split", "time for a forecast")
         if self.split == "group" and not self.group_column:
             raise ValueError("--split group needs --group-column.")
-        if self.group_column and (self.lags or self.split not in (None, "group")):
-            raise ValueError("--group-column goes only with --split group, and not with --lags.")
+        if self.group_column and self.steps:
+            raise ValueError("A forecast takes --series-column in place of --group-column.")
+        if self.group_column and self.split not in (None, "group"):
+            raise ValueError("--group-column goes only with --split group.")
+
+    @property
+    def steps(self) -> range:
+        """The steps ahead that are forecast. There are none unless the table is a series."""
+        if self.horizon is None:
+            return range(1, 2) if self.lags else range(0)
+        ends = str(self.horizon).split(":")
+        return range(int(ends[0]), int(ends[-1]) + 1)
+
+    def _settle_horizon(self) -> None:
+        given: Any = self.horizon
+        if isinstance(given, range) and given and given.step == 1:
+            given = given[0], given[-1]
+        found = re.fullmatch(r" *(\d+)(?: *: *(\d+))? *", _setting(given))
+        first, last = (int(found[1]), int(found[2] or found[1])) if found else (1, 0)
+        if not first <= last <= MOST_STEPS:
+            self._refuse("horizon", f"a step up to {MOST_STEPS}, or FIRST:LAST such as 1:24")
+        if first == 0 < last:
+            self._refuse("horizon", "0 for a soft sensor, or a range that starts at 1 or later")
+        object.__setattr__(self, "horizon", first if first == last else f"{first}:{last}")
 
 
 @dataclass(frozen=True, kw_only=True)

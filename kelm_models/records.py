@@ -23,6 +23,11 @@ SCHEMA = {
         "target preparation predictor task uncertainty encoding n_numbered domain limits "
         "target_column",
     ),
+    "series_model": (
+        "runs.series_model.SeriesModel",
+        "target preparation predictor task uncertainty encoding n_numbered domain limits "
+        "target_column recent",
+    ),
     "several_models": ("runs.table_model.SeveralModels", "models"),
     "task": ("predictors.tasks.Task", "classes is_flat"),
     # How far to trust a prediction
@@ -33,6 +38,11 @@ SCHEMA = {
         "predictors.intervals.RowInterval",
         "trend scaling forest powers ratios sizes deviation",
     ),
+    "adaptive_interval": (
+        "predictors.adaptive.AdaptiveInterval",
+        "by_step floor reach trend ratios sizes deviation rate tracks",
+    ),
+    "track": ("predictors.adaptive.Track", "series times levels"),
     "error_trend": ("predictors.intervals.ErrorTrend", "span origin power_law"),
     "forest": ("predictors.trees.Forest", "roots features thresholds children values depth"),
     "clamp": ("predictors.limits.Clamp", "low high"),
@@ -53,8 +63,17 @@ SCHEMA = {
         "features.preprocessor.Preprocessor",
         "columns encoders timeline calendar forecast owners kept fill components",
     ),
-    "timeline": ("io.timeline.Timeline", "columns parts zone"),
-    "forecast": ("features.series.Forecast", "lags horizon step in_months in_working_days"),
+    "timeline": ("io.timeline.Timeline", "columns parts zone series"),
+    "series": (
+        "features.series.forecast.Forecast",
+        "first last clock least memory known lags n_changes smoother unit seasons is_earlier",
+    ),
+    "clock": ("features.series.clock.Clock", "step in_months zone is_local open_times"),
+    "lag": (
+        "features.series.history.Lag",
+        "source lag count stride from_target is_relative of_moves",
+    ),
+    "smoother": ("features.series.smoother.Smoother", "covariances length floor"),
     "number": ("features.encoders.AsNumber", ""),
     "one_hot": ("features.encoders.OneHot", "categories"),
     "calendar": ("features.encoders.Calendar", "periods has_trend"),
@@ -80,6 +99,11 @@ SCHEMA = {
     "softmax": ("predictors.layers.Softmax", ""),
     "box_cox": ("predictors.layers.BoxCox", "power shift top lift"),
     "named_member": ("predictors.layers.Member", "name predictor feature_weights"),
+    "in_units": ("predictors.steps.InUnits", "predictor n_changes"),
+    "step_readout": ("predictors.steps.StepReadout", "reach hidden starts weights smoothed"),
+    "step_scaled": ("predictors.steps.StepScaled", "predictor starts sizes"),
+    # Forecasts in formats 2 to 5
+    "forecast": ("runs.earlier_models.Windows", "lags horizon step in_months in_working_days"),
     # auto in formats 2 and 3
     "weighted_kernel": ("predictors.weighted.WeightedKernel", "amplitudes smooth rough"),
     "embedding": ("predictors.weighted.Embedding", "curves mixes"),

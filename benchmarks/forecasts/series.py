@@ -55,7 +55,12 @@ def sensors(data: Path) -> dict[str, tuple[pd.DataFrame, object, str, int]]:
     return {
         "transformer": (transformer, transformer.pop("date"), "h", 24),
         "beijing": (beijing.drop(columns=parts), pd.to_datetime(beijing[parts]), "h", 24),
-        "wind": (wind, pd.to_datetime(wind.pop("Date/Time"), format="%d %m %Y %H:%M"), "10min", 144),
+        "wind": (
+            wind,
+            pd.to_datetime(wind.pop("Date/Time"), format="%d %m %Y %H:%M"),
+            "10min",
+            144,
+        ),
         "solar": (solar, solar.pop("measured_on").str[:19], "15min", 96),
         "air": (air, hours, "h", 24),
         "turbine": (turbine, None, "", 24),

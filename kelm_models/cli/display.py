@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from optuna_swarm import Comparison
 
 _MOST_PARAMETERS = _MOST_CLASSES = 20
+_MOST_STEPS = 12
 _MOST_DESIGNS = _MOST_UPDATES = 5
 # Markup and emoji codes are off, since column names and paths are printed.
 _console = Console(markup=False, emoji=False, highlight=False)
@@ -83,6 +84,10 @@ def show_summary(metrics: dict[str, Any], out: Path, storage: str | None) -> Non
 def _show_target(metrics: dict[str, Any]) -> None:
     if metrics["test"]:
         _table(*summary.score_table(metrics))
+    for part in ("by_step", "by_series"):
+        if len(metrics.get(part, ())) > 1:
+            say("")
+            _table(*summary.breakdown_table(metrics, part, _MOST_STEPS))
     if 0 < len(metrics.get("per_class", ())) <= _MOST_CLASSES:
         say("")
         _table(*summary.class_table(metrics))
@@ -134,16 +139,24 @@ def show_scores(scores: dict[str, Any], data: Path) -> None:
 
 
 def show_predictions(results: pd.DataFrame, out: Path) -> None:
-    n_predicted = results.filter(regex="(^|_)prediction$").iloc[:, 0].count()
-    say(*results.attrs["notes"], f"Wrote {n_predicted:,} predictions to {out}")
-    if n_predicted < len(results):
-        reason = (
-            "have too little known past" if "origin" in results else "have no inputs or are totals"
+    is_blank = results.filter(regex="(^|_)prediction$").iloc[:, 0].isna()
+    say(*results.attrs["notes"], f"Wrote {(~is_blank).sum():,} predictions to {out}")
+    is_unplanned = is_blank & results["warning"].str.endswith("the time that is forecast")
+    if is_unplanned.any():
+        say(
+            f"{is_unplanned.sum():,} forecast(s) are left blank: "
+            f"{results['warning'][is_unplanned].iloc[0]}. "
+            "Add rows for those times, with an empty target."
         )
-        say(f"{len(results) - n_predicted:,} row(s) {reason}, and are left blank.")
-    if len(reasons := results["warning"][results["warning"] != ""]):
+    if n_blank := (is_blank & ~is_unplanned).sum():
+        reason = "have no inputs or are totals"
+        if "origin" in results:
+            reason = "have too little known past"
+        say(f"{n_blank:,} row(s) {reason}, and are left blank.")
+    if len(reasons := results["warning"][(results["warning"] != "") & ~is_unplanned]):
+        reasons = reasons[~reasons.index.duplicated()]
         say(f"{len(reasons):,} row(s) lie outside the training data; see the warning column.")
-        say(*(f"  row {row + 1:,}: {reason}" for row, reason in reasons[:3].items()))
+        say(*(f"  row {row + 1:,}: {reason}" for row, reason in reasons.iloc[:3].items()))
 
 
 def show_comparison(comparison: Comparison, out: Path) -> None:

@@ -66,7 +66,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             raise ValueError(f"X has no column to learn from. Left out: {reasons}.")
         rows = np.arange(len(frame))
         preprocessor = Preprocessor.fit(
-            dataset.features, timeline, None, values, rows, may_be_sparse=may_be_sparse
+            dataset.features, timeline, values, rows, may_be_sparse=may_be_sparse
         )
         encoder = cls(preprocessor).set_output(transform="default").fit(frame)
         return encoder, timeline.times(values) if timeline.columns else None

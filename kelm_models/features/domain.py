@@ -23,7 +23,7 @@ from kelm_models.predictors.neighbourhood import Neighbourhood
 NO_INPUTS = "all inputs are missing"
 _TAIL_ROWS = 5
 # A column with fewer gaps than this share has not shown what a gap does to the errors.
-_USUAL_GAPS = 0.02
+USUAL_GAPS = 0.02
 # An interval starts to widen at this share of the distance that brings a warning.
 _DOUBTFUL_DISTANCE = 0.75
 _MOST_REASONS = 3
@@ -88,7 +88,7 @@ class Domain:
     def __post_init__(self) -> None:
         self._seen = [None if words is None else {"", *words} for words in self.categories]
         self._fences = (*self.span, *self.margins)
-        self._gap_costs = self.shares * (self.gap_rates < _USUAL_GAPS)
+        self._gap_costs = self.shares * (self.gap_rates < USUAL_GAPS)
 
     @classmethod
     def of(cls, names: list[str], inputs: Inputs, neighbourhood: Neighbourhood | None) -> Domain:
@@ -111,6 +111,12 @@ class Domain:
         )
         # New dates are nearly always later, and new text is nearly always different.
         domain.margins[:, [column.role != "number" for column in numbers]] = np.inf
+        if (
+            steps.forecast
+            and steps.forecast.reads_only_changes
+            and numbers[:1] == steps.columns[:1]
+        ):
+            domain.margins[:, 0] = np.inf
         categories = [
             known if column.role == "category" else None
             for column, known in zip(words, domain.categories, strict=True)

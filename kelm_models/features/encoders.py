@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import TypeAlias
 
 import numpy as np
@@ -12,11 +14,12 @@ import pandas as pd
 from kelm_models.arrays import Array, Labels
 from kelm_models.features.text import TermWeights
 from kelm_models.io.columns import Column
-from kelm_models.io.dates import DAY
+from kelm_models.io.dates import DAY, YEAR
 
 MAX_CATEGORIES = 10_000
 MOST_ENCODED_CATEGORIES = 100
-_CYCLES = {DAY: "day", 7 * DAY: "week", 365.2425 * DAY: "year"}
+_CYCLES = {DAY: "day", 7 * DAY: "week", YEAR: "year"}
+_WAVES = {p / n: name + f"/{n}" * (n > 1) for p, name in _CYCLES.items() for n in (1, 2, 3)}
 
 
 @dataclass
@@ -58,8 +61,14 @@ class Calendar:
         # The rows must span a cycle twice, or its features would only stand for the row number.
         return cls([p for p in _CYCLES if step < p <= span / 2], has_trend)
 
+    def with_overtones(self, step: float, season: float) -> Calendar:
+        """With faster waves for the cycle that a ``season`` of so many seconds fills most of."""
+        cycles = [p for p in self.periods if 0.2 * p < season < 1.1 * p][:1]
+        overtones = [p / n for p in cycles for n in (2, 3) if p / n >= 1.99 * step]
+        return Calendar([*self.periods, *overtones], self.has_trend)
+
     def names(self, column: str) -> list[str]:
-        waves = [f"{column} {f} {_CYCLES[p]}" for f in ("sin", "cos") for p in self.periods]
+        waves = [f"{column} {f} {_WAVES[p]}" for f in ("sin", "cos") for p in self.periods]
         return waves + [column] * self.has_trend
 
     def __call__(self, seconds: Array) -> Array:
@@ -89,3 +98,9 @@ def encoder_for(column: Column, values: Labels, stays_sparse: bool) -> Encoder:
     common = sorted(counts, key=lambda word: (-counts[word], word))[:MOST_ENCODED_CATEGORIES]
     # Two categories need only one feature, since the second would be 1 minus the first.
     return OneHot(common[:1] if len(counts) == 2 else common)
+
+
+def source_ranges(encoders: Sequence[Encoder]) -> list[range]:
+    """The places of each encoder's features among those of all."""
+    ends = accumulate((len(encoder.names("")) for encoder in encoders), initial=0)
+    return [range(*pair) for pair in pairwise(ends)]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,8 +10,9 @@ import pandas as pd
 from scipy import sparse
 
 from kelm_models.arrays import Array, Matrix, Rows
-from kelm_models.features.encoders import Calendar, Encoder, encoder_for
-from kelm_models.features.series import Forecast
+from kelm_models.features.encoders import Calendar, Encoder, encoder_for, source_ranges
+from kelm_models.features.series.forecast import Forecast
+from kelm_models.features.series.history import Cases, History
 from kelm_models.io.columns import Column, Values
 from kelm_models.io.table import Table
 from kelm_models.io.timeline import Timeline
@@ -25,7 +26,7 @@ MAX_FEATURES = 5_000
 class Preprocessor:
     """Encodes a table's columns, adds lags and the calendar, fills gaps and reduces the features.
 
-    In a forecast, the first of ``columns`` is the target, and a row stands for its origin.
+    In a forecast, the first of ``columns`` is the target. A soft sensor does not have it.
 
     Attributes:
         owners: For each feature before any principal components, the column that it comes from;
@@ -49,7 +50,6 @@ class Preprocessor:
         cls,
         columns: list[Column],
         timeline: Timeline,
-        forecast: Forecast | None,
         values: Values,
         train: Rows,
         *,
@@ -58,8 +58,8 @@ class Preprocessor:
         pca: float | None = None,
         keep: Collection[str] = (),
     ) -> Preprocessor:
-        """Fit the steps on the rows ``train``. The columns in ``keep`` stay even if constant."""
-        is_plain = not (forecast or timeline.has_dates or max_correlation or pca)
+        """Fit a table's steps on the rows ``train``. The columns in ``keep`` stay if constant."""
+        is_plain = not (timeline.has_dates or max_correlation or pca)
         stays_sparse = may_be_sparse and is_plain and all(c.role == "text" for c in columns)
         encoders = [encoder_for(c, values[c.name][train], stays_sparse) for c in columns]
         calendar = None
@@ -67,54 +67,71 @@ class Preprocessor:
             cycles = Calendar.of(timeline.times(values)[train], has_trend=False)
             calendar = cycles if cycles.periods else None
         if not columns and not calendar:
-            raise ValueError("The times alone have no cycle to learn. Forecast with --lags.")
+            raise ValueError("The times alone have no cycle to learn. Forecast with --horizon.")
         widths = [e(values[c.name][:1]).shape[1] for c, e in zip(columns, encoders, strict=True)]
-        lags = forecast.lags if forecast else 1
         if not stays_sparse:
-            _check_size(len(values[columns[0].name]) if columns else 0, sum(widths) * lags)
-        owners = np.tile(np.repeat(np.arange(len(columns)), widths), lags)
+            check_size(len(values[columns[0].name]) if columns else 0, sum(widths))
+        owners = np.repeat(np.arange(len(columns)), widths)
         owners = np.append(owners, [-1] * (2 * len(calendar.periods) if calendar else 0))
-        steps = cls(columns, encoders, timeline, calendar, forecast, owners.astype(np.intp))
+        steps = cls(columns, encoders, timeline, calendar, None, owners.astype(np.intp))
         if not stays_sparse:
-            steps._learn_reduction(steps.features(values, train), max_correlation, pca, keep)
+            features = steps.features(values, train)
+            is_varied = np.fmax.reduce(features) > np.fmin.reduce(features)
+            wanted = {place for place, c in enumerate(columns) if c.name in keep}
+            constant = np.isin(owners, [*wanted - {*owners[is_varied]}]) & (not max_correlation)
+            steps.reduce(features, max_correlation, pca, np.flatnonzero(constant).tolist())
         return steps
 
     def features(self, values: Values, rows: Rows) -> Matrix:
-        """The model's features for these rows."""
-        blocks = [
-            e(values[c.name] if self.forecast else values[c.name][rows])
-            for c, e in zip(self.columns, self.encoders, strict=True)
-        ]
+        """The model's features for these rows of a table."""
+        blocks = [e(values[c.name][rows]) for c, e in zip(self.columns, self.encoders, strict=True)]
         if blocks and sparse.issparse(blocks[0]):
             return sparse.hstack(blocks, format="csr")
-        if self.forecast:
-            times = self.timeline.times(values)
-            timed = np.flatnonzero(~np.isnan(times))
-            steps, origins = self.forecast.steps(times[timed]), np.searchsorted(timed, rows)
-            blocks = [self.forecast.windows(np.hstack(blocks)[timed], steps, origins)]
         if self.calendar:
-            moments = self.timeline.times(values)[rows]
-            blocks.append(self.calendar(self.forecast.ahead(moments) if self.forecast else moments))
-        features = np.hstack(blocks)
-        if self.kept is None or self.fill is None:
-            return features
-        features = features[:, self.kept]
-        np.copyto(features, self.fill, where=np.isnan(features))
-        return self.components(features) if self.components else features
+            blocks.append(self.calendar(self.timeline.times(values)[rows]))
+        return self._reduced(np.hstack(blocks))
+
+    def history(self, values: Values, place_of: Callable[[int], str] = str) -> History:
+        """The rows of a series, laid out for :meth:`forecast_features`."""
+        assert self.forecast is not None
+        return self.forecast.history(self.columns, self.encoders, self.timeline, values, place_of)
+
+    def forecast_features(self, history: History, cases: Cases) -> Array:
+        assert self.forecast is not None
+        waves = self.forecast.waves(self.calendar, history, cases)
+        return self._reduced(np.hstack([self.forecast.features(history, cases), waves]))
 
     def needed_columns(self) -> list[Column]:
         """The columns that new rows must have."""
-        used = set(self.owners if self.kept is None else self.owners[self.kept])
-        used |= {0} if self.forecast else set()
-        own = [column for place, column in enumerate(self.columns) if place in used]
-        return self.timeline.columns + own if self.forecast or self.calendar else own
+        own = self._inputs()
+        series = [c for c in [self.timeline.series] if c and c not in own]
+        return self.timeline.columns + series + own if self.forecast or self.calendar else own
 
     @property
     def input_columns(self) -> tuple[list[Column], list[Column]]:
         """The needed columns but the timeline's: those of numbers and times, and those of words."""
-        needed = self.needed_columns()
-        own = needed[len(self.timeline.columns) :] if self.forecast or self.calendar else needed
+        own = self._inputs()
         return [c for c in own if not c.holds_words], [c for c in own if c.holds_words]
+
+    def known_names(self) -> list[str]:
+        """The columns that a forecast reads at the time that it is for."""
+        known = self.forecast.known if self.forecast and self.forecast.last else ()
+        pairs = zip(self.columns, source_ranges(self.encoders), strict=True)
+        return [column.name for column, own in pairs if own and own[0] in known]
+
+    def followers(self) -> Rows:
+        """For each kept feature, the encoded feature that it goes up and down with, or -1."""
+        own = (
+            self.forecast.followers()
+            if self.forecast
+            else range(np.count_nonzero(self.owners >= 0))
+        )
+        return np.append(own, [-1] * (len(self.owners) - len(own))).astype(np.intp)[self.kept]
+
+    def _inputs(self) -> list[Column]:
+        used = set(self.owners if self.kept is None else self.owners[self.kept])
+        used |= {0} if self.forecast and self.forecast.last else set()
+        return [column for place, column in enumerate(self.columns) if place in used]
 
     def read(self, table: Table) -> Values:
         """The values of new rows. A column that is not needed is taken to be empty."""
@@ -136,7 +153,7 @@ class Preprocessor:
             n for c, e in zip(self.columns, self.encoders, strict=True) for n in e.names(c.name)
         ]
         if self.forecast:
-            names = [f"{name} lag {lag}" for lag in range(self.forecast.lags) for name in names]
+            names = self.forecast.names(names)
         names += self.calendar.names("(calendar)") if self.calendar else []
         return names if self.kept is None else [names[feature] for feature in self.kept]
 
@@ -144,25 +161,32 @@ class Preprocessor:
         """Feature weights, summed over each column's categories and lags."""
         return pd.Series(weights, self.sources()).groupby(level=0, sort=False).sum().to_dict()
 
-    def _learn_reduction(
-        self, features: Array, limit: float | None, pca: float | None, keep: Collection[str]
-    ) -> None:
+    def reduce(
+        self, features: Array, limit: float | None, pca: float | None, keep: Collection[int]
+    ) -> Array:
+        """Learn from the training features how to reduce them, and do so. ``keep`` stay if flat."""
         frame = pd.DataFrame(features, copy=False)
         kept = np.flatnonzero(frame.max() > frame.min())
         if not len(kept):
             raise ValueError("No column varies over the training rows.")
-        for place, column in enumerate(self.columns):
-            if column.name in keep and place not in self.owners[kept] and not limit:
-                kept = np.union1d(kept, np.flatnonzero(self.owners == place))
+        kept = np.union1d(kept, np.array(keep, np.intp))
         fill = frame.median().to_numpy()
         if limit or pca:
             features = np.where(np.isnan(features), fill, features)
             kept = kept[_uncorrelated(features[:, kept], limit)] if limit else kept
             self.components = _principal_components(features[:, kept], pca) if pca else None
         self.kept, self.fill = kept, fill[kept]
+        return self._reduced(features)
+
+    def _reduced(self, features: Array) -> Array:
+        if self.kept is None or self.fill is None:
+            return features
+        features = features[:, self.kept]
+        np.copyto(features, self.fill, where=np.isnan(features))
+        return self.components(features) if self.components else features
 
 
-def _check_size(n_rows: int, n_features: int) -> None:
+def check_size(n_rows: int, n_features: int) -> None:
     if n_features > MAX_FEATURES or n_rows * n_features > MAX_FEATURE_CELLS:
         raise ValueError(
             f"{n_rows:,} rows with {n_features:,} features are past the limit of {MAX_FEATURES:,} "

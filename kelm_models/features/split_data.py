@@ -11,7 +11,9 @@ import pandas as pd
 
 from kelm_models.arrays import Array, Fold, Labels, Mask, Matrix, Rows
 from kelm_models.features.preprocessor import Preprocessor
-from kelm_models.features.series import Forecast, forecast_steps, looks_like_series
+from kelm_models.features.series.history import Cases, History
+from kelm_models.features.series.recognition import looks_like_series
+from kelm_models.features.series.split import SeriesSplit
 from kelm_models.features.splits import ForwardSplit, copies, random_holdout
 from kelm_models.io.columns import is_missing
 from kelm_models.io.dataset import Dataset
@@ -41,7 +43,8 @@ class Holdout(NamedTuple):
 class SplitData:
     """The features ``X`` and targets ``y`` of a data set, divided into training and test cases.
 
-    A case is a row that can be learned from or scored.
+    A case is a row that can be learned from or scored. In a forecast it is an origin and a step,
+    the training cases come first, and ``X`` holds only theirs.
 
     Attributes:
         split: ``"random"``, ``"time"`` or ``"group"``.
@@ -51,6 +54,9 @@ class SplitData:
         origins: The row that each case is predicted from. It differs only in a forecast.
         groups: Each case's group, or its time.
         previous: In a time split, the last target known before each case.
+        steps: In a forecast, how far each case lies ahead of its origin.
+        history: In a forecast, the rows as the features read them.
+        n_train_rows: In a forecast, the rows that the training cases were drawn from.
     """
 
     dataset: Dataset
@@ -64,6 +70,9 @@ class SplitData:
     test: Rows
     groups: Labels | None
     previous: Labels | None
+    steps: Rows | None = None
+    history: History | None = None
+    n_train_rows: int | None = None
 
     @classmethod
     def of(
@@ -74,8 +83,12 @@ class SplitData:
         keep: Collection[str] = (),
         holdout: Holdout | None = None,
         preprocessor: Preprocessor | None = None,
+        takes_many: bool = False,
     ) -> SplitData:
-        """Split a data set and fit its preprocessor, unless either is given."""
+        """Split a data set and fit its preprocessor, unless either is given.
+
+        A model that ``takes_many`` cases gets more of a forecast's steps to learn from.
+        """
         options, values, timeline = dataset.options, dataset.values, dataset.timeline
         target = dataset.target.name
         split, labels = _choose_split(dataset, holdout and holdout.split)
@@ -83,52 +96,65 @@ class SplitData:
         is_known = ~is_missing(y)
         if dataset.classifies:
             y = pd.Series(y, dtype=object).map(dataset.spellings).to_numpy(object)
-        times = timeline.times(values)
+        if options.steps:
+            return cls._of_series(dataset, y, holdout, preprocessor, takes_many)
+        times, columns = timeline.times(values), dataset.features
         rows, groups = _cases(dataset, split, labels, is_known)
-        origins, forecast = rows, None
-        if options.lags:
-            own = times[: len(dataset.table)]
-            forecast = Forecast.of(
-                own[~np.isnan(own)], timeline.has_dates, options.lags, options.horizon or 1
-            )
-            steps = forecast_steps(forecast, times, dataset.table, dataset.test_table)
-            rows, origins = forecast.cases(steps, rows)
-            groups = times[rows]
-        columns = [dataset.target] * bool(forecast) + dataset.features
         if not columns and not timeline.has_dates:
             raise ValueError(
                 f"{dataset.table.source} has no column left to predict {target!r} from"
                 + "".join(f"; {name} is left out ({why})" for name, why in dataset.left_out.items())
-                + ". --role keeps a column, and --lags forecasts a series from its own past."
+                + ". --role keeps a column, and --horizon forecasts a series from its own past."
             )
 
         if holdout:
             train, test = (np.flatnonzero(holdout.is_test[rows] == side) for side in (False, True))
         else:
             train, test = _hold_out(dataset, split, rows, y[rows], groups, seed)
-        if forecast and len(test):  # nothing may be learned from after the first test origin
-            train = train[times[rows[train]] <= times[origins[test]].min()]
         _check_enough(dataset, y[rows[train]])
         preprocessor = preprocessor or Preprocessor.fit(
             columns,
             timeline,
-            forecast,
             values,
-            origins[train],
+            rows[train],
             may_be_sparse=may_be_sparse,
             max_correlation=options.max_correlation,
             pca=options.pca,
             keep=keep,
         )
         previous = None
-        if forecast:
-            previous = y[origins]
-        elif split == "time":
+        if split == "time":
             previous = y[rows[np.maximum(np.searchsorted(times[rows], times[rows]) - 1, 0)]]
-        X = preprocessor.features(values, origins)
+        X = preprocessor.features(values, rows)
         return cls(
-            dataset, split, preprocessor, rows, origins, X, y[rows], train, test, groups, previous
+            dataset, split, preprocessor, rows, rows, X, y[rows], train, test, groups, previous
         )
+
+    @classmethod
+    def _of_series(
+        cls,
+        dataset: Dataset,
+        y: Labels,
+        holdout: Holdout | None,
+        preprocessor: Preprocessor | None,
+        takes_many: bool,
+    ) -> SplitData:
+        series, times = (
+            SeriesSplit(dataset, y, preprocessor),
+            dataset.timeline.times(dataset.values),
+        )
+        rows = series.rows
+        if holdout:
+            test_rows = rows[holdout.is_test[rows]]
+        else:
+            test_rows = rows[_hold_out(dataset, "time", rows, y[rows], times[rows], 0)[1]]
+        steps, history, cases, X, n_train_rows = series.cases(test_rows, takes_many)
+        rows = history.grid.targets(cases)
+        train, test = np.split(np.arange(len(rows)), [len(X)])
+        _check_enough(dataset, y[np.unique(rows[train])])
+        previous = y[cases.origins] if dataset.options.steps[0] else None
+        found = dataset, "time", steps, rows, cases.origins, X, y[rows], train, test, times[rows]
+        return cls(*found, previous, cases.steps, history, n_train_rows)
 
     @property
     def levels(self) -> Array | None:
@@ -139,21 +165,64 @@ class SplitData:
         is_change = self.preprocessor.forecast and not self.dataset.classifies
         return self.previous if is_change else None
 
-    def to_learn(self, cases: Rows) -> tuple[Matrix, Labels]:
-        """The features of these cases, and the targets that the model learns."""
-        y = self.y[cases] if self.levels is None else self.y[cases] - self.levels[cases]
-        return self.X[cases], y
-
     @property
-    def cv(self) -> Any:
-        folds, forecast = self.dataset.options.folds, self.preprocessor.forecast
-        if self.split != "time":
-            return folds
-        return ForwardSplit(folds, gap=forecast.horizon if forecast else 0)
+    def row_counts(self) -> dict[str, int]:
+        n_train = self.n_train_rows or len(self.train)
+        return {"train": n_train, "test": len(np.unique(self.rows[self.test]))}
 
     @property
     def test_origins(self) -> Rows:
         return self.origins[self.test]
+
+    def n_rows_of(self, cases: Rows) -> int:
+        """How many training rows these training cases stand for."""
+        if len(cases) == len(self.train):
+            return self.row_counts["train"]
+        return len(np.unique(self.rows[cases]))
+
+    def forecasts(self, cases: Rows) -> Cases:
+        assert self.steps is not None
+        return Cases(self.origins[cases], self.steps[cases])
+
+    def features(self, cases: Rows, preprocessor: Preprocessor | None = None) -> Matrix:
+        """The features of these cases, or those that another ``preprocessor`` gives them."""
+        if not preprocessor and cases.max(initial=0) < self.X.shape[0]:
+            return self.X[cases]
+        steps = preprocessor or self.preprocessor
+        if self.history:
+            return steps.forecast_features(self.history, self.forecasts(cases))
+        return steps.features(self.dataset.values, self.origins[cases])
+
+    def to_learn(self, cases: Rows) -> tuple[Matrix, Labels]:
+        """The features of these cases, and the targets that the model learns."""
+        y = self.y[cases] if self.levels is None else self.y[cases] - self.levels[cases]
+        return self.features(cases), y
+
+    def with_test(self, cases: Rows) -> Rows:
+        """The training cases and these test cases, of which a forecast takes a like sample."""
+        if self.n_train_rows and len(cases):
+            n_rows = len(np.unique(self.rows[cases]))
+            size = round(len(self.train) * n_rows / self.n_train_rows)
+            cases = np.random.default_rng(0).permutation(cases)[:size]
+            cases = cases[np.argsort(np.asarray(self.groups)[cases], kind="stable")]
+            return np.append(self.train, cases)
+        return np.union1d(self.train, cases)
+
+    @property
+    def cv(self) -> Any:
+        folds = self.dataset.options.folds
+        if self.split != "time":
+            return folds
+        if self.history is None or self.groups is None:
+            return ForwardSplit(folds)
+        # A fold learns no target that is later than the origin of one of its held-out cases.
+        targets, origins = (
+            self.groups[self.train],
+            self.history.grid.times[self.origins[self.train]],
+        )
+        moments = np.unique(targets)
+        gap = int(np.max(np.searchsorted(moments, targets) - np.searchsorted(moments, origins)))
+        return ForwardSplit(folds, gap=gap)
 
     def feature_columns(self) -> list[str]:
         """The names of the columns that the model needs, in the table's order."""
@@ -174,7 +243,7 @@ def _choose_split(dataset: Dataset, settled: str | None = None) -> tuple[str, La
     options, n_rows = dataset.options, len(dataset.table)
     if dataset.group:
         return "group", dataset.values[dataset.group.name]
-    if options.split or dataset.timeline.columns or options.lags:
+    if options.split or dataset.timeline.columns or options.steps:
         return options.split or "time", None
     if settled == "random":
         return settled, None

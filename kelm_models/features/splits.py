@@ -92,10 +92,12 @@ class ForwardSplit(TimeSeriesSplit):
 
     def split(self, X: Matrix, y: Any = None, groups: Any = None) -> Iterator[Fold]:
         moments, labels = np.unique(groups, return_inverse=True)
-        if len(moments) // (self.n_splits + 1) <= self.gap:
+        if (size := (len(moments) - self.gap) // (self.n_splits + 1)) < 1:
             raise ValueError(
                 f"Too few rows: {len(moments)} moments cannot make {self.n_splits} forward folds "
                 f"with a gap of {self.gap}."
             )
-        for train, held_out in super().split(moments):
+        for train, held_out in TimeSeriesSplit(self.n_splits, test_size=size, gap=self.gap).split(
+            moments
+        ):
             yield np.flatnonzero(labels <= train[-1]), np.flatnonzero(np.isin(labels, held_out))

@@ -97,6 +97,13 @@ class Column:
             return cells.words()
         return {"number": cells.numbers, "date": cells.dates, "clock": cells.clocks}[self.role]()
 
+    def spellings(self, table: Table) -> dict[str, str]:
+        """For each of this column's words, its commonest spelling in ``table``."""
+        codes, cells = table.distinct(self.name_in(table))
+        words = self.read(table)[np.unique(codes, return_index=True)[1]]
+        rising = np.argsort(np.bincount(codes), kind="stable").tolist()
+        return {words[at]: as_text(cells[at]).strip() if words[at] else "" for at in rising}
+
 
 def is_missing(values: Labels) -> NDArray[np.bool_]:
     return values == "" if values.dtype == object else np.isnan(values)
@@ -190,7 +197,7 @@ class _Cells:
         column, raw = self._column, self._raw
         seconds, offsets = dates.typed_seconds(raw) if raw.dtype.kind == "M" else self._wall_times()
         if self._learns:
-            column.zone = _zone_of(raw, offsets)
+            column.zone = _zone_of(raw, seconds, offsets)
             column.first_year = column.first_year or dates.FIRST_YEAR
         if column.zone == "" or (offsets is None and column.zone is None):
             return seconds
@@ -319,13 +326,16 @@ def _is_plausible(value: float, span: Sequence[float]) -> bool:
     return smallest / 5 <= abs(value) <= 5 * max(map(abs, span))
 
 
-def _zone_of(raw: pd.Series, offsets: Array | None) -> str:
-    """A zone's name if the column has one, or else its last offset from UTC."""
-    if offsets is None or np.isnan(offsets).all():
+def _zone_of(raw: pd.Series, seconds: Array, offsets: Array | None) -> str:
+    """A zone's name if the column has one or shows its clock changes, or else its last offset."""
+    if offsets is None or not (is_known := ~np.isnan(seconds + offsets)).any():
         return ""
     if name := getattr(getattr(raw.dtype, "tz", None), "key", None):
         return name
-    minutes = round(offsets[~np.isnan(offsets)][-1] / 60)
+    seconds, offsets = seconds[is_known], offsets[is_known]
+    if np.ptp(offsets) == 3600 and (name := dates.zone_with(seconds - offsets, offsets)):
+        return name
+    minutes = round(offsets[-1] / 60)
     return f"{'-' if minutes < 0 else '+'}{abs(minutes) // 60:02}:{abs(minutes) % 60:02}"
 
 

@@ -26,6 +26,7 @@ from kelm_models.io.roles import (
     settle_spellings,
     uselessness,
 )
+from kelm_models.io.series_column import find_series_column
 from kelm_models.io.subjects import find_subject_column
 from kelm_models.io.table import Table, as_text
 from kelm_models.io.timeline import AmbiguousTimeError, Timeline, find_timeline
@@ -48,6 +49,7 @@ class Dataset:
         values: Each column's values in the rows of ``table``, then in those of ``test_table``.
         left_out: For each column that is not used, why.
         spellings: For each class, how the table most often writes it.
+        series_names: The same for each series.
         is_boolean: Whether the target came as booleans.
     """
 
@@ -63,6 +65,7 @@ class Dataset:
     spellings: dict[str, str] = field(default_factory=dict)
     other_targets: list[Column] = field(default_factory=list)
     is_boolean: bool = False
+    series_names: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def read(
@@ -90,10 +93,14 @@ class Dataset:
         real = [lone_number(text) for text in options.not_missing]
         settle_gap_markers(numeric, dataset.values, table, real)
         dataset._find_time(columns)
+        dataset._find_series(columns)
         dataset._find_group(columns)
         dataset._choose_features(columns, keep)
         if options.test_data is not None:
             dataset._read_test_rows(options.test_data)
+        if series := dataset.timeline.series:
+            for own in filter(None, (dataset.test_table, table)):
+                dataset.series_names |= series.spellings(own)
         dataset._settle_task()
         return dataset
 
@@ -114,6 +121,11 @@ class Dataset:
         return self.target.role == "category"
 
     @property
+    def known(self) -> list[str]:
+        """The names of the inputs that are known in advance."""
+        return [str(self._named(name)) for name in self.options.known]
+
+    @property
     def targets(self) -> list[Column]:
         return [self.target, *self.other_targets]
 
@@ -123,6 +135,12 @@ class Dataset:
         for view, target in zip(views, self.targets, strict=True):
             view.target, view.other_targets = target, [c for c in self.targets if c is not target]
         return views
+
+    def place_of(self, row: int) -> str:
+        """Where a row stands, such as ``data.csv, line 7``."""
+        if self.test_table and row >= len(self.table):
+            return self.test_table.place_of(row - len(self.table))
+        return self.table.place_of(row)
 
     def _named(self, name: str | None) -> str | None:
         return None if name is None else self.table.names[self.table.find(str(name))]
@@ -136,9 +154,11 @@ class Dataset:
         return roles
 
     def _target_column(self, name: str) -> Column:
-        task = self.options.task
-        if name in map(self._named, (self.options.time_column, self.options.group_column)):
+        task, options = self.options.task, self.options
+        if name in map(self._named, (options.time_column, options.group_column)):
             raise ValueError("The target cannot also be the time column or the group column.")
+        if name in (*self.known, self._named(options.series_column)):
+            raise ValueError("The target cannot also be the series column or known in advance.")
         role = self._given_roles().get(name) or ("number" if task == "regression" else None)
         column = infer_column(self.table, name, role)
         if column.role in ("date", "clock") and task is None:
@@ -158,7 +178,11 @@ class Dataset:
         """Read every column but the targets and those that are dropped."""
         options, roles = self.options, self._given_roles()
         self.left_out = {str(self._named(name)): Message("dropped") for name in options.drop}
-        time_name, group_name = map(self._named, (options.time_column, options.group_column))
+        time_name, group_name = map(
+            self._named, (options.time_column, options.group_column or options.series_column)
+        )
+        if dropped := self.left_out.keys() & self.known:
+            raise ValueError(f"{min(dropped)!r} is given to both --drop and --known.")
         columns = []
         for name in self.table.names:
             role = "category" if name == group_name else roles.get(name)
@@ -173,27 +197,46 @@ class Dataset:
         return columns
 
     def _find_time(self, columns: list[Column]) -> None:
-        options = self.options
-        if options.split in (None, "time") and options.group_column is None:
-            timeline = find_timeline(
-                columns, self.values, options, self._named(options.time_column)
-            )
-            self.timeline = timeline or self.timeline
+        options, values = self.options, self.values
+        if options.split not in (None, "time") or options.group_column is not None:
+            return
+        series = next((c for c in columns if c.name == self._named(options.series_column)), None)
+        if series:  # the times start again with each series, so the longest alone shows them best
+            codes = pd.factorize(values[series.name])[0]
+            values = {
+                name: own[codes == np.bincount(codes).argmax()] for name, own in values.items()
+            }
+        timeline = find_timeline(columns, values, options, self._named(options.time_column))
+        self.timeline = replace(timeline or self.timeline, series=series)
+
+    def _find_series(self, columns: list[Column]) -> None:
+        """Take the column that tells a forecast's series apart, if the user has named none."""
+        if not self.options.steps or self.options.series_column:
+            return
+        taken = {*self._given_roles(), *self.known, *(c.name for c in self.timeline.columns)}
+        free = [column for column in columns if column.name not in taken]
+        if name := find_series_column(free, self.target, self.values, self.timeline, self.table):
+            self.options = replace(self.options, series_column=name)
+            place = [column.name for column in columns].index(name)
+            columns[place] = self._read_column(infer_column(self.table, name, "category"))
+            self._find_time(columns)
 
     def _find_group(self, columns: list[Column]) -> None:
         if (name := self._named(self.options.group_column)) is not None:
             self.group = next(column for column in columns if column.name == name)
-        elif not (self.options.split or self.options.lags or self.options.time_column):
+        elif not (self.options.split or self.options.steps or self.options.time_column):
             free = [column for column in columns if column.name not in self._given_roles()]
             self.group = find_subject_column(
                 free, self.target, self.values, self.timeline, self.table
             )
 
     def _choose_features(self, columns: list[Column], keep: Collection[str]) -> None:
-        wanted = {*self._given_roles(), *keep, self._named(self.options.time_column)}
+        options = self.options
+        named = map(self._named, (options.time_column, options.series_column))
+        wanted = {*self._given_roles(), *keep, *self.known, *named}
         # A calendar stands in for dates. A count such as the cycle may well be what drives the
         # target, so it stays a feature, unless the user names it as the time or forecasts.
-        is_replaced = self.timeline.has_dates or self.options.time_column or self.options.lags
+        is_replaced = self.timeline.has_dates or options.time_column or options.steps
         times = [column.name for column in self.timeline.columns]
         for column in columns:
             name = column.name
@@ -256,7 +299,7 @@ def _for_several(targets: list[str], table: Table, options: DataOptions) -> Data
     """The options for several targets, which are all read as numbers."""
     if not targets or len(set(targets)) < len(targets):
         raise ValueError(f"--target takes one or more different columns, got {targets}.")
-    if options.lags:
+    if options.steps:
         raise ValueError("A forecast takes one target. Tune a run for each.")
     words = [name for name in targets if infer_column(table, name, None).role != "number"]
     if options.task == "classification" or (words and options.task is None):

@@ -7,6 +7,7 @@ each is matched against the patterns once, and all its cells are then converted 
 from __future__ import annotations
 
 import re
+import zoneinfo
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -16,10 +17,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from kelm_models.arrays import Array, Rows
+from kelm_models.arrays import Array, Labels, Rows
 from kelm_models.io.table import as_text, distinct_cells, plain
 
 DAY = 86_400
+YEAR = 365.2425 * DAY
 MONTHS = {
     name: number
     for number, names in enumerate(
@@ -49,6 +51,11 @@ _CHUNK_ROWS = 2**14
 # The first day of each month from the year 1 to 2999, and of the one after, in days since 1970.
 _MONTH_STARTS = np.arange("0001-01", "3000-02", dtype="M8[M]").astype("M8[D]").astype(np.int32)
 _ZONE_HOURS = {"cet": 1, "cest": 2, "est": -5, "edt": -4, "pst": -8, "pdt": -7, "bst": 1}
+_USUAL_ZONES = (
+    *(f"Europe/{city}" for city in ("Berlin", "London", "Helsinki")),
+    *(f"America/{city}" for city in ("New_York", "Chicago", "Denver", "Los_Angeles")),
+    "Australia/Sydney",
+)
 
 _MONTH = rf"(?P<name>{'|'.join(MONTHS)})[a-z]{{0,7}}\.?"
 # The fields a, b and c are day, month and year in the column's order; y, m and d are certain.
@@ -108,12 +115,12 @@ def _match(shape: str, is_clock: bool) -> re.Match[str] | None:
     return next(filter(None, (pattern.fullmatch(shape, start, end) for pattern in patterns)), None)
 
 
-def _match_of(cell: str, is_clock: bool) -> re.Match[str] | None:
+def match_of(cell: str, is_clock: bool) -> re.Match[str] | None:
     return _match(plain(cell[: 2 * LONGEST]).translate(_DIGITS_AS_NINES), is_clock)
 
 
 def looks_like_date(cell: str) -> bool:
-    if not (match := _match_of(cell, False)):
+    if not (match := match_of(cell, False)):
         return False
     # The numbers must suit a calendar too, or codes such as 4711-35-02 would pass.
     text, spans = plain(cell), {name: match.span(name) for name in match.re.groupindex}
@@ -128,7 +135,7 @@ def looks_like_date(cell: str) -> bool:
 
 
 def looks_like_clock(cell: str) -> bool:
-    return _match_of(cell, True) is not None
+    return match_of(cell, True) is not None
 
 
 @dataclass
@@ -337,19 +344,39 @@ def as_moments(seconds: Array) -> pd.DatetimeIndex:
     return pd.DatetimeIndex(np.round(seconds * 1000).astype("datetime64[ms]"))
 
 
-def to_utc(seconds: Array, zone: str) -> Array:
+def to_wall(seconds: Array, zone: str | None) -> Array:
+    """Times in UTC, as a zone's clocks showed them."""
+    if not zone:
+        return seconds
+    return to_seconds(as_moments(seconds).tz_localize("UTC").tz_convert(zone).tz_localize(None))
+
+
+def to_utc(seconds: Array, zone: str, series: Labels | None = None) -> Array:
     """Times as a zone's clocks showed them, in UTC.
 
-    When clocks go back, an hour's times come twice. Its earlier rows are then in summer time.
+    When clocks go back, an hour's times come twice in each of the ``series``. Its earlier rows are
+    then in summer time.
     """
     known = seconds[~np.isnan(seconds)]
     is_newest_first = len(known) > 0 and known[0] > known[-1]
-    is_summer = ~pd.Index(seconds).duplicated("last" if is_newest_first else "first")
+    keys = pd.Index(seconds) if series is None else pd.MultiIndex.from_arrays([series, seconds])
+    is_summer = ~keys.duplicated("last" if is_newest_first else "first")
     try:
         moments = as_moments(seconds).tz_localize(zone, is_summer, "shift_forward")
     except (LookupError, ValueError):
         raise ValueError(f"--time-zone takes a name such as Europe/Berlin, got {zone!r}.") from None
     return to_seconds(moments.tz_convert(None))
+
+
+def zone_with(times: Array, offsets: Array) -> str | None:
+    """A zone whose clocks had these offsets from UTC at these times."""
+    order = np.argsort(times)
+    changes = np.flatnonzero(np.diff(offsets[order]))
+    probes = order[np.concatenate([changes, changes + 1, [0, -1]])]
+    for zone in (*_USUAL_ZONES, *sorted(zoneinfo.available_timezones())):
+        if np.allclose(to_wall(times[probes], zone) - times[probes], offsets[probes], atol=1):
+            return zone
+    return None
 
 
 def is_ordered(times: Array) -> bool:

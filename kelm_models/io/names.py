@@ -66,6 +66,11 @@ CALENDAR = re.compile(
     r"(.* )?(date|datum|fecha|date ?time|time ?stamp)|time|month|year|fy|fiscal year|period|"
     r".*(日期|时间)|年?月份?|年份|年度"
 )
+CYCLE = _any_word(
+    r"(week|work)? ?days?|dow|weekend|shifts?|seasons?|months?|quarters?|hours?|period|tariff|"
+    r"wochentag|schicht",
+    "星期|周|班|季|月|时段",
+)
 _TIME_UNIT = re.compile(r"(.*[(\[])? ?([mμ]?s|secs?|seconds?|min|h|hrs?|秒)[)\]]?")
 _TIME_PARTS = {
     "year": "year|yyyy|yy|yr|jahr|año|ano|année|年|年份",

@@ -102,6 +102,9 @@ class Table:
             return self.columns
         return self.raw_cells(np.arange(len(self)) if self.positions is None else self.positions)
 
+    def place_of(self, row: int) -> str:
+        return f"{self.source}, line {self.lines[row]}"
+
     def row(self, index: int) -> list[str]:
         return [as_text(column.iloc[index]).strip() for column in self.columns]
 
@@ -154,9 +157,7 @@ class Table:
     def error_at(self, name: str, row: int, problem: str) -> ValueError:
         """An error that names a cell by its line, its column and its text."""
         cell = as_text(self.column(name).iloc[row]).strip()[:40]
-        return ValueError(
-            f"{self.source}, line {self.lines[row]}, column {name!r}: {cell!r} {problem}"
-        )
+        return ValueError(f"{self.place_of(row)}, column {name!r}: {cell!r} {problem}")
 
     def _matches(self, name: str) -> list[int]:
         if name in self._by_exact_name:

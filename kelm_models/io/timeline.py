@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from kelm_models.arrays import Array
+from kelm_models.arrays import Array, Labels
 from kelm_models.io import dates, names
 from kelm_models.io.columns import Column, Values, extremes
 from kelm_models.io.table import as_text
@@ -53,18 +53,34 @@ class Timeline:
         parts: What each column holds, such as ``"date"``, ``"year"`` or ``"hour"``. If it is empty,
             the columns are simply added up: a number, or a date and its time of day.
         zone: The zone whose clocks show these times, if the user named one.
+        series: The column that tells several series apart, each of which has its own times.
     """
 
     columns: list[Column]
     parts: Sequence[str] = ()
     zone: str | None = None
+    series: Column | None = None
 
     @property
     def has_dates(self) -> bool:
         return len(self.parts) > 1 or (bool(self.columns) and self.columns[0].role == "date")
 
+    @property
+    def local_zone(self) -> str | None:
+        """The zone that the table's times are written in, if that is known."""
+        return (self.zone or self.columns[0].zone or None) if self.has_dates else None
+
+    def labels(self, values: Values) -> Labels:
+        """Each row's series."""
+        if self.series:
+            return values[self.series.name]
+        return np.full(len(next(iter(values.values()))), "", object)
+
     def times(self, values: Values) -> Array:
         """Each row's time, in seconds since 1970 if it is a date."""
+        labels = self.labels(values) if self.series else None
+        if not self.columns and labels is not None:
+            return pd.Series(labels).groupby(labels).cumcount().to_numpy() + 1.0
         if not self.columns:
             return np.arange(1.0, len(next(iter(values.values()))) + 1)
         own = [values[column.name] for column in self.columns]
@@ -73,14 +89,14 @@ class Timeline:
             if self.parts[1:]
             else sum(own[1:], own[0])
         )
-        return dates.to_utc(times, self.zone) if self.zone else times
+        return dates.to_utc(times, self.zone, labels) if self.zone else times
 
     def written(self, times: Array) -> list[str]:
         """Times as text, with the offset of their zone if they have one."""
         if not self.has_dates:
             return list(map(as_text, times.round(9).tolist()))
         moments = dates.as_moments(times)
-        if zone := self.zone or self.columns[0].zone:
+        if zone := self.local_zone:
             moments = moments.tz_localize("UTC").tz_convert(zone)
         return moments.astype(str).where(~np.isnan(times), "").tolist()
 
@@ -118,8 +134,12 @@ def find_timeline(
 ) -> Timeline | None:
     """The table's time axis, if it has one. ``named`` is the user's time column."""
     timeline = _find(columns, values, options, named)
-    if timeline and options.time_zone and timeline.has_dates and not timeline.columns[0].zone:
-        timeline.zone = options.time_zone
+    if timeline and options.time_zone and timeline.has_dates:
+        dates.to_utc(np.zeros(1), options.time_zone)  # refuses a name that is none
+        if timeline.columns[0].zone:  # its offsets have already given the times in UTC
+            timeline.columns[0].zone = options.time_zone
+        else:
+            timeline.zone = options.time_zone
     return timeline
 
 
@@ -152,7 +172,7 @@ def _find(
         return max(ranked, key=lambda pair: pair[0])[1]
     if counter := next((c for c in columns if _counts_time(c, values[c.name])), None):
         return Timeline([counter])
-    if doubtful and not (options.split or options.lags):
+    if doubtful and not (options.split or options.steps):
         name = doubtful[0].columns[0].name
         raise AmbiguousTimeError(
             f"{name!r} may be when each row was measured, or an attribute such as a build date. To "
@@ -161,7 +181,7 @@ def _find(
         )
     if doubtful:
         return doubtful[0]
-    if not (options.split or options.lags):
+    if not (options.split or options.steps):
         _refuse_unread_dates(columns, values)
     return None
 

@@ -6,14 +6,17 @@ import datetime
 import io
 import math
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from kelm_models.arrays import Rows
 from kelm_models.io.table import Table, as_text, plain
 from optuna_swarm.reporting.tables import as_csv
 
+_BLOCK_ROWS = 20_000
 _MOST_WORKBOOK_ROWS = 2**20 - 1
 _LONGEST_WORKBOOK_TEXT = 32_767
 # A spreadsheet keeps 15 digits, and drops leading zeros.
@@ -32,15 +35,21 @@ def with_results(
     suffix: str = ".csv",
     numeric: Collection[str] = (),
     sheet_name: str = "predictions",
+    rows: Rows | None = None,
 ) -> bytes:
     """A file of the table as it was written, with the results as further columns.
 
-    ``numeric`` names the columns that are known to hold numbers.
+    ``numeric`` names the columns that are known to hold numbers. ``rows`` has the table's row for
+    each result, unless they go together one by one.
     """
     names = names_beside(table, results)
-    columns = [_cells(column) for column in (*table.as_written(), *(c for _, c in results.items()))]
+    rows = np.arange(len(results)) if rows is None else rows
+    written = [_cells(column) for column in table.as_written()]
     if suffix != ".xlsx":
-        return as_csv([*names, *results], zip(*map(_as_csv_cells, columns), strict=True))
+        return as_csv([*names, *results], _lines(written, results, rows))
+    columns = [[own[row] for row in rows] for own in written] + [
+        _cells(c) for _, c in results.items()
+    ]
     # Only a text file leaves it open which cells are numbers.
     may_convert = (
         table.raw_cells is not None and (table.options.decimal_mark() or table.decimal) != ","
@@ -52,6 +61,19 @@ def with_results(
     return _as_workbook(
         [*names, *results], columns, are_numbers + [False] * results.shape[1], sheet_name
     )
+
+
+def _lines(
+    written: list[list[Any]], results: pd.DataFrame, rows: Rows
+) -> Iterator[tuple[Any, ...]]:
+    own = list(zip(*map(_as_csv_cells, written), strict=True))
+    for start in range(0, len(rows), _BLOCK_ROWS):
+        block = slice(start, start + _BLOCK_ROWS)
+        added = zip(
+            *(_as_csv_cells(_cells(c)) for _, c in results.iloc[block].items()), strict=True
+        )
+        for row, cells in zip(rows[block].tolist(), added, strict=True):
+            yield (own[row] if own else ()) + cells
 
 
 def names_beside(table: Table, results: pd.DataFrame) -> list[str]:

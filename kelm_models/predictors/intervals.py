@@ -96,11 +96,8 @@ class RowInterval:
 
     def _factors(self, coverage: float) -> tuple[Array, Array, Array]:
         """The margins below and above in scales, and the margin of knowing nothing."""
-        skew = len(self.ratios) / (len(self.ratios) + _ERRORS_FOR_SKEW)
-        even, tail = (1 - skew) * _quantile(self.sizes, coverage), (1 - coverage) / 2
-        below = np.maximum(even - skew * _quantile(self.ratios, tail), 0)
-        above = np.maximum(even + skew * _quantile(self.ratios, 1 - tail), 0)
-        return below, above, ndtri(1 - tail) * self.deviation
+        unknown = ndtri(1 - (1 - coverage) / 2) * self.deviation
+        return *margins_in_scales(self.ratios, self.sizes, coverage), unknown
 
 
 Interval: TypeAlias = RowInterval | ConformalInterval
@@ -108,6 +105,14 @@ Interval: TypeAlias = RowInterval | ConformalInterval
 
 def check_coverage(coverage: float) -> None:
     require(is_number(coverage) and 0 < coverage < 1, "coverage", coverage, "between 0 and 1")
+
+
+def margins_in_scales(ratios: Array, sizes: Array, coverage: float) -> tuple[Array, Array]:
+    """From held-out errors over their scales, and from the sizes of those, both in rising order."""
+    skew = len(ratios) / (len(ratios) + _ERRORS_FOR_SKEW)
+    even, tail = (1 - skew) * _quantile(sizes, coverage), (1 - coverage) / 2
+    below = np.maximum(even - skew * _quantile(ratios, tail), 0)
+    return below, np.maximum(even + skew * _quantile(ratios, 1 - tail), 0)
 
 
 def error_terms(outputs: Array, distances: Array) -> Array:

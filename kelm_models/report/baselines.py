@@ -23,6 +23,7 @@ from kelm_models.metrics import Outcomes
 
 # Beyond these, the trees would take longer than the model that they are there to check.
 _MOST_ROWS, _MOST_VALUES = 50_000, 2_000_000
+_BLOCK_CASES = 50_000
 _FORESTS, _TREES_EACH = 10, 10
 
 
@@ -36,35 +37,44 @@ def baseline_cases(data: SplitData, seed: int) -> Rows:
 
 def baseline_outcomes(data: SplitData, seed: int, class_weight: str | None) -> dict[str, Outcomes]:
     cases, classifies = baseline_cases(data, seed), data.dataset.classifies
-    (X, y), new, actual = data.to_learn(cases), data.X[data.test], data.y[data.test]
+    (X, y), actual, forecast = data.to_learn(cases), data.y[data.test], data.preprocessor.forecast
 
     def outcomes(predicted: Labels, chances: Array | None = None) -> Outcomes:
         frame = None if chances is None else pd.DataFrame(chances, columns=np.unique(y))
         return Outcomes.of(actual, predicted, frame)
 
-    def of_model(model: Any, levels: Any = None) -> Outcomes:
-        predicted = model.predict(new) if levels is None else model.predict(new) + levels
+    def of_model(model: Any, levels: Any = None, reads: bool = True) -> Outcomes:
+        predicted, chances = [], []
+        for block in np.array_split(data.test, 1 + len(data.test) // _BLOCK_CASES):
+            new = data.features(block) if reads else block[:, None]
+            predicted.append(model.predict(new))
+            chances += [model.predict_proba(new)] if hasattr(model, "predict_proba") else []
+        found = np.concatenate(predicted)
         return outcomes(
-            predicted, model.predict_proba(new) if hasattr(model, "predict_proba") else None
+            found if levels is None else found + levels, np.vstack(chances) if chances else None
         )
 
     levels = None if data.levels is None else data.levels[data.test]
     constant = (DummyClassifier if classifies else DummyRegressor)().fit(X, data.y[cases])
-    found = {"majority" if classifies else "mean": of_model(constant)}
+    found = {"majority" if classifies else "mean": of_model(constant, reads=False)}
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         found["linear"] = of_model(_linear(X, classifies, class_weight).fit(X, y), levels)
-    trees = _extra_trees(X, y, new, classifies, class_weight, seed)
-    if classifies:
-        # Half a vote more for each class, since a probability of 0 makes the log loss infinite.
-        chances = trees + 0.5 / (_FORESTS * _TREES_EACH)
-        trees_found = outcomes(
-            np.unique(y)[trees.argmax(axis=1)], chances / chances.sum(1)[:, None]
-        )
-    else:
-        trees_found = outcomes(trees if levels is None else trees + levels)
-    found["extra_trees"] = trees_found
+    # On the many cases of a range of steps, the trees would take longer than the whole run.
+    if not forecast or forecast.first == forecast.last:
+        trees = _extra_trees(X, y, data.features(data.test), classifies, class_weight, seed)
+        if classifies:
+            # Half a vote more for each class, since a probability of 0 makes the log loss infinite.
+            chances = trees + 0.5 / (_FORESTS * _TREES_EACH)
+            labels = np.unique(y)[trees.argmax(axis=1)]
+            found["extra_trees"] = outcomes(labels, chances / chances.sum(1)[:, None])
+        else:
+            found["extra_trees"] = outcomes(trees if levels is None else trees + levels)
     if data.previous is not None:
         found["persistence"] = outcomes(data.previous[data.test])
+    if forecast and forecast.seasons and data.history:
+        found["seasonal"] = outcomes(
+            forecast.seasonal_repeat(data.history, data.forecasts(data.test))
+        )
     return found
 
 

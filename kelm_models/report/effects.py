@@ -12,7 +12,9 @@ import pandas as pd
 from scipy import sparse
 
 from kelm_models.arrays import Array, Matrix, Rows
+from kelm_models.features.encoders import source_ranges
 from kelm_models.features.split_data import SplitData
+from kelm_models.predictors.steps import STEP
 from kelm_models.report.summary import joint_shares
 
 _KNOWN_ROWS, _CURVE_ROWS, _PAIR_ROWS, _SURFACE_ROWS = 1000, 300, 60, 12
@@ -21,6 +23,7 @@ _MOST_BINS, _SURFACE_BINS = 24, 9
 # Columns whose ranks correlate this strongly are one input under two names.
 _DUPLICATE_CORRELATION = 0.98
 _SMALLEST_SHOWN_SHARE = 0.005
+_NO_COLUMN = -2
 
 
 @dataclass(frozen=True)
@@ -64,12 +67,15 @@ class Effects:
         self._data, self._finish, self._rng = data, predict, np.random.default_rng(seed)
         steps = self._steps = data.preprocessor
         owners = steps.owners if steps.kept is None else steps.owners[steps.kept]
+        if steps.forecast and STEP in np.asarray(steps.kept):  # it is no input
+            owners = np.append(_NO_COLUMN, owners[1:])
         if data.levels is not None:  # the level is one more feature of the target's past
             owners = np.append(owners, 0)
         names = [*(c.name for c in steps.columns), *(c.name for c in steps.timeline.columns[:1])]
         self._features = {
             names[owner if owner >= 0 else len(steps.columns)]: np.flatnonzero(owners == owner)
             for owner in pd.unique(owners)
+            if owner != _NO_COLUMN
         }
         self._columns = {column.name: column for column in steps.columns}
         held_out = data.test if len(data.test) else data.train
@@ -150,11 +156,13 @@ class Effects:
         data, steps, place = self._data, self._steps, list(self._columns).index(name)
         words = pd.Series(data.dataset.values[name][data.origins[data.train]])
         common = words.value_counts().index[:_MOST_CATEGORIES].to_numpy(object)
-        every = np.flatnonzero(steps.owners == place)
-        codes = np.tile(steps.encoders[place](common), steps.forecast.lags if steps.forecast else 1)
-        rows, means = self._known[:_PAIR_ROWS].copy(), []
-        for code in codes.compress(np.isin(every, np.asarray(steps.kept)), axis=1):
-            rows[:, self._features[name]] = code
+        followers, sources = steps.followers(), source_ranges(steps.encoders)[place]
+        means = []
+        for code in steps.encoders[place](common):
+            rows = self._known[:_PAIR_ROWS].copy()
+            for source, value in zip(sources, code, strict=True):
+                if (own := np.flatnonzero(followers == source)).size:
+                    rows[:, own] += value - rows[:, own[:1]]
             means.append(self._predict(rows).mean(axis=0))
         return Curve(name, common.tolist(), np.array(means))
 
@@ -196,6 +204,7 @@ class Effects:
     def _grouped(self) -> list[list[str]]:
         """The columns in groups of duplicates, each of which alone has part of the effect."""
         names = [name for name in self._features if self._role(name) in ("number", "category")]
+        names = [name for name in names if name != self._data.dataset.target.name]
         names = names if len(names) <= 2 * _MOST_GROUPS else []
         groups = [[name] for name in self._features if name not in names]
         if not names:
@@ -220,10 +229,8 @@ class Effects:
 
     def _encoded(self, cases: Rows) -> Matrix:
         """The features before any principal components, so that each belongs to one column."""
-        data, rows = self._data, self._data.X[cases]
-        if self._steps.components:
-            steps = replace(self._steps, components=None)
-            rows = steps.features(data.dataset.values, data.origins[cases])
+        data, steps = self._data, self._steps
+        rows = data.features(cases, replace(steps, components=None) if steps.components else None)
         return rows if data.levels is None else np.column_stack([rows, data.levels[cases]])
 
     def _predict(self, rows: Matrix) -> Array:
@@ -251,6 +258,7 @@ class Effects:
         order = np.argsort(self._known[:, own])
         for member in (m for m in self._group_of[name] if self._role(m) == "number"):
             features = self._features[member]
+            features = features[self._steps.followers()[features] >= 0]
             known = self._known[order, own], self._known[order, features[0]]
             moved[:, features] += (np.interp(values, *known) - np.interp(rows[:, own], *known))[
                 :, None

@@ -38,9 +38,38 @@ def held_out_metrics(
 ) -> dict[str, Any]:
     """The parts of ``metrics.json`` that the test rows give."""
     own = outcomes_of(data.y[data.test], results)
-    return model_metrics(data, results) | {
-        "baselines": {name: outcomes.scores() for name, outcomes in baselines.items()},
-        "lead": _lead(data, own, baselines, metric),
+    return (
+        model_metrics(data, results)
+        | {
+            "baselines": {name: outcomes.scores() for name, outcomes in baselines.items()},
+            "lead": _lead(data, own, baselines, metric),
+        }
+        | _breakdowns(data, results, own, baselines)
+    )
+
+
+def _breakdowns(
+    data: SplitData, results: pd.DataFrame, own: Outcomes, baselines: Mapping[str, Outcomes]
+) -> dict[str, Any]:
+    """A forecast's figures for each step, and for each of several series."""
+    if data.steps is None:
+        return {}
+    dataset, actual = data.dataset, data.y[data.test]
+    keys = {"by_step": data.steps[data.test]}
+    if dataset.timeline.series:
+        keys["by_series"] = dataset.timeline.labels(dataset.values)[data.rows[data.test]]
+
+    def figures(rows: Rows) -> dict[str, Any]:
+        found = {"rows": len(rows), **own.scores(rows)}
+        found |= {} if dataset.classifies else interval_metrics(actual[rows], results.iloc[rows])
+        return found | {"baselines": {name: one.scores(rows) for name, one in baselines.items()}}
+
+    return {
+        name: {
+            dataset.series_names.get(key, str(key)): figures(rows)
+            for key, rows in pd.Series(labels).groupby(labels).indices.items()
+        }
+        for name, labels in keys.items()
     }
 
 
@@ -50,8 +79,8 @@ def model_metrics(data: SplitData, results: pd.DataFrame) -> dict[str, Any]:
     own = outcomes_of(actual, results)
     found = {
         "test": own.scores(),
-        "scored_rows": len(actual),
-        "flagged_rows": int((results["warning"] != "").sum()),
+        "scored_rows": results.index.nunique(),
+        "flagged_rows": results.index[results["warning"] != ""].nunique(),
     }
     if data.dataset.classifies:
         return found | {"per_class": own.per_class()}
@@ -87,7 +116,10 @@ def _lead(
 def _resamples(data: SplitData) -> Iterator[Rows]:
     """Test rows drawn with replacement: whole groups, or in a series whole stretches of time."""
     n_rows, rng = len(data.test), np.random.default_rng(0)
-    if data.split == "time":
+    if data.history and data.steps is not None:
+        moments = np.unique(data.history.grid.times[data.test_origins], return_inverse=True)[1]
+        units = moments // max(round(np.sqrt(moments.max())), data.steps.max(), 1)
+    elif data.split == "time":
         units = np.arange(n_rows) // round(np.sqrt(n_rows))
     elif data.groups is not None:
         units = pd.factorize(data.groups[data.test])[0]

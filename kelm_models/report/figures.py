@@ -26,7 +26,7 @@ from optuna_swarm.reporting.figures import (
 )
 from optuna_swarm.visualization import plot_convergence
 
-MOST_POINTS = 5000
+MOST_POINTS, CLOSE_UP_ROWS = 5000, 150
 _MOST_BARS = 20
 _MOST_LABELLED_CLASSES = 12
 _CURVE_POINTS = 300
@@ -104,6 +104,48 @@ class Figures:
         drawn = self._figure(title, x_title, self._target, traces)
         # A year such as 1959.5 must not get a thousands mark.
         return drawn if isinstance(x[0], str) else drawn.update_xaxes(tickformat=".10~g")
+
+    def fan(self, title: str, known: pd.DataFrame, ahead: pd.DataFrame) -> go.Figure:
+        """The latest rows, as for :meth:`series`, and a forecast with its 50% and 90% intervals."""
+        starts, last = np.flatnonzero(known["follows_gap"]), known.iloc[-1]
+        past = [
+            np.insert(known[n].to_numpy(object), starts, np.array(None))
+            for n in ("place", "actual")
+        ]
+        x = [last["place"], *ahead["place"]]
+
+        def from_origin(name: str) -> list[float]:
+            return [last["actual"], *ahead[name]]
+
+        bands = [
+            band(
+                x, from_origin(f"lower_{n}"), from_origin(f"upper_{n}"), BLUE, name=self._text(name)
+            )
+            for n, name in ((90, _INTERVAL), (50, Message("50% interval")))
+        ]
+        bands[1].update(opacity=1, fillcolor="rgba(0, 114, 178, 0.35)")
+        style = {"mode": "lines+markers", "marker_size": 4}
+        lines = [
+            go.Scatter(
+                x=x,
+                y=from_origin("prediction"),
+                name=self._text(_PREDICTED),
+                line_color=BLUE,
+                **style,
+            ),
+            go.Scatter(x=past[0], y=past[1], name=self._text(_ACTUAL), line_color=ORANGE, **style),
+        ]
+        drawn = self._figure(title, Message("Time"), self._target, [*bands, *lines])
+        return drawn if isinstance(x[0], str) else drawn.update_xaxes(tickformat=".10~g")
+
+    def by_step(self, label: str, steps: list[int], curves: Mapping[str, list[float]]) -> go.Figure:
+        traces = [
+            go.Scatter(x=steps, y=y, name=self._text(name), mode="lines+markers", line_color=colour)
+            for (name, y), colour in zip(curves.items(), (BLUE, GREY, ORANGE), strict=False)
+        ]
+        drawn = self._figure(Message("Error by step"), Message("Steps ahead"), label, traces)
+        ticks = {"dtick": 1} if len(steps) <= 24 else {}
+        return drawn.update_layout(yaxis_rangemode="tozero", xaxis=ticks)
 
     def confusion_matrix(self, outcomes: Outcomes) -> go.Figure:
         order = outcomes.class_order()
@@ -246,6 +288,8 @@ class Figures:
 
 
 def _thinned(frame: pd.DataFrame) -> pd.DataFrame:
+    if "step" in frame:  # evenly spaced forecasts could all be of one step
+        return frame.sample(min(len(frame), MOST_POINTS), random_state=0)
     return frame.iloc[:: -(-len(frame) // MOST_POINTS)]
 
 

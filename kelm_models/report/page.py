@@ -16,9 +16,9 @@ from optuna.distributions import BaseDistribution, FloatDistribution, IntDistrib
 from kelm_models.features.split_data import SplitData
 from kelm_models.messages import Message, joined, translated
 from kelm_models.metrics import METRICS, natural_order
-from kelm_models.report import scoring, summary
+from kelm_models.report import forecasts, scoring, summary
 from kelm_models.report.effects import Effects
-from kelm_models.report.figures import MOST_POINTS, Figures
+from kelm_models.report.figures import CLOSE_UP_ROWS, MOST_POINTS, Figures
 from kelm_models.report.reading import by_role
 from kelm_models.report.scoring import outcomes_of
 from optuna_swarm.reporting.figures import COLOURS
@@ -27,7 +27,6 @@ from optuna_swarm.reporting.tables import shown
 
 _PACKAGES = ("optuna-swarm", "optuna", "scikit-learn", "numpy", "scipy", "pandas")
 _NEAR_A_BOUND = 0.01
-_CLOSE_UP_ROWS = 150
 # A line is broken where the time between two rows is more than this many usual steps.
 _GAP_STEPS = 1.5
 _MEMBERS = {
@@ -43,6 +42,10 @@ _MEMBERS = {
     "linear_kernel": Message("A logistic regression on the inputs and their logarithms"),
     "neural_networks": Message("Four small neural networks"),
     "extra_trees": Message("A forest of random trees"),
+    "persistence": Message("The latest value"),
+    "smoother": Message("A level, a slope and seasons that follow the target's own past"),
+    "linear": Message("A ridge regression for each step"),
+    "elm": Message("An extreme learning machine that corrects the smoother"),
     "boosted_trees": Message("Gradient-boosted trees"),
 }
 
@@ -70,7 +73,7 @@ def report_bytes(
                 for words in scoring.wild_rows(update):
                     page.paragraph(joined([update["source"], words], ": "), "caution")
             page.paragraph(joined(scoring.history_remarks(metrics), " "), "aside")
-        for name in ("test", "effects", "search"):
+        for name in ("outlook", "test", "effects", "search"):
             page.include(sections.get(name, ""))
     page.include(targets[0][1]["reproduction"])
     return page.to_bytes()
@@ -100,10 +103,13 @@ class Sections:
     def of_test(self, results: pd.DataFrame) -> dict[str, Any]:
         if not len(results):
             return {}
-        if self._data.dataset.classifies:
-            return {"test": self._written(partial(self._add_classes, results))}
-        actual = self._data.y[self._data.test]
-        return {"test": self._written(partial(self._add_numbers, results.assign(actual=actual)))}
+        return {"test": self._written(partial(self._add_test, results))}
+
+    def of_outlook(self, latest: pd.DataFrame) -> dict[str, Any]:
+        if not len(latest):
+            return {}
+        add = partial(forecasts.add_outlook, draw=self._draw, data=self._data, latest=latest)
+        return {"outlook": self._written(lambda: add(self._page))}
 
     def of_effects(self, effects: Effects) -> dict[str, Any]:
         return {"effects": self._written(partial(self._add_effects, effects))}
@@ -122,6 +128,14 @@ class Sections:
         self._page = Page(language=self._language)
         add()
         return self._page.body
+
+    def _add_test(self, results: pd.DataFrame) -> None:
+        if self._data.history:
+            forecasts.add_breakdown(self._page, self._draw, self._metrics)
+        if self._data.dataset.classifies:
+            self._add_classes(results)
+        else:
+            self._add_numbers(results.assign(actual=self._data.y[self._data.test]))
 
     def _add_classes(self, results: pd.DataFrame) -> None:
         outcomes = outcomes_of(self._data.y[self._data.test], results)
@@ -158,17 +172,19 @@ class Sections:
         data, draw = self._data, self._draw
         self._page.heading(Message("Predictions for the test rows"))
         self._page.figures(draw.scatter(results), draw.residuals(results))
-        if data.split == "time":
+        if data.history:
+            forecasts.add_test_period(self._page, draw, data, results)
+        elif data.split == "time":
             rows, x_title = self._in_time(results), Message("Time")
             title, close_up = Message("Test rows in order"), Message("The latest test rows")
             self._page.figures(draw.series(title, rows[-MOST_POINTS:], x_title))
-            if len(rows) > 2 * _CLOSE_UP_ROWS:
-                self._page.figures(draw.series(close_up, rows[-_CLOSE_UP_ROWS:], x_title))
+            if len(rows) > 2 * CLOSE_UP_ROWS:
+                self._page.figures(draw.series(close_up, rows[-CLOSE_UP_ROWS:], x_title))
         else:
             rows = results.assign(place=np.arange(1, len(results) + 1), follows_gap=False)
             title = Message("Test rows in order")
-            if len(rows) > 2 * _CLOSE_UP_ROWS:
-                title, rows = Message("The first test rows"), rows[:_CLOSE_UP_ROWS]
+            if len(rows) > 2 * CLOSE_UP_ROWS:
+                title, rows = Message("The first test rows"), rows[:CLOSE_UP_ROWS]
             self._page.figures(draw.series(title, rows, Message("Test row")))
         if len(results) > MOST_POINTS:
             self._page.paragraph(
@@ -180,11 +196,10 @@ class Sections:
         assert data.groups is not None
         assert data.previous is not None
         times = data.groups[data.test]
-        if steps.forecast:
-            follows_gap = np.diff(steps.forecast.steps(times)) > 1
-        else:  # uneven times, such as those of sales, have no gaps but their longest
-            usual = np.quantile(np.diff(np.unique(data.groups)), 0.9)
-            follows_gap = np.diff(times) > _GAP_STEPS * usual
+        # Uneven times, such as those of sales, have no gaps but their longest.
+        follows_gap = np.diff(times) > _GAP_STEPS * np.quantile(
+            np.diff(np.unique(data.groups)), 0.9
+        )
         return results.assign(
             place=steps.timeline.written(times) if steps.timeline.has_dates else times,
             follows_gap=np.append(False, follows_gap),

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 import numpy as np
+import pandas as pd
 
 from kelm_models.features.encoders import MOST_ENCODED_CATEGORIES
+from kelm_models.features.series.recognition import frozen_stretch
 from kelm_models.features.split_data import SplitData
 from kelm_models.features.splits import identical_rows
 from kelm_models.io.columns import Column, is_missing
@@ -31,7 +34,7 @@ _FOLDS = {
     "group": Message("by group"),
     "random": Message("shuffled"),
 }
-_MOST_NAMES = 40
+_MOST_NAMES, _MOST_FROZEN = 40, 3
 _MOST_CHECKED_ROWS = 3000
 
 
@@ -40,6 +43,7 @@ def column_roles(data: SplitData) -> dict[str, str]:
     dataset, preprocessor = data.dataset, data.preprocessor
     needed, roles, left_out = preprocessor.needed_columns(), {}, dict(dataset.left_out)
     why = Message("constant or correlated") if dataset.options.max_correlation else CONSTANT
+    why = Message("does not help") if data.history else why
     for column in preprocessor.columns:
         if column in needed:
             roles[column.name] = _role(data, column)
@@ -47,6 +51,10 @@ def column_roles(data: SplitData) -> dict[str, str]:
             left_out[column.name] = why
     roles |= {name: Message("left out: {why}", why=why) for name, why in left_out.items()}
     roles |= {column.name: Message("time") for column in dataset.timeline.columns}
+    if dataset.timeline.series:
+        roles[dataset.timeline.series.name] = Message(
+            "series ({n:,})", n=len(set(dataset.series_names) - {""})
+        )
     if dataset.group:
         roles[dataset.group.name] = Message("group")
     roles |= {column.name: Message("target (regression)") for column in dataset.other_targets}
@@ -73,6 +81,8 @@ def _role(data: SplitData, column: Column) -> str:
         parts.append(Message("{n:,} values", n=n_categories))
         if n_categories > MOST_ENCODED_CATEGORIES:
             parts.append(Message("the {n} most common used", n=MOST_ENCODED_CATEGORIES))
+    if column.name in data.dataset.known:
+        parts.append(Message("known in advance"))
     if column.unit:
         parts.append(_UNITS[column.unit])
     if n_gaps := int(is_missing(values).sum()):
@@ -99,13 +109,22 @@ def split_in_words(data: SplitData) -> str:
     )
     if not forecast:
         return words
+    if not forecast.last:
+        ahead = Message(
+            "Estimates the target from the last {n:,} step(s) of the inputs.", n=forecast.memory
+        )
+        return joined([words, ahead], " ")
+    steps = {"low": forecast.first, "high": forecast.last}
     ahead = Message(
         "Forecasts {horizon} {unit} ahead from the last {lags}.",
-        horizon=forecast.horizon,
-        unit=Message("working day(s)") if forecast.in_working_days else Message("step(s)"),
-        lags=forecast.lags,
+        horizon=forecast.last
+        if forecast.first == forecast.last
+        else Message("{low} to {high}", **steps),
+        unit=Message("working day(s)") if forecast.clock.in_working_days else Message("step(s)"),
+        lags=forecast.memory,
     )
-    return joined([words, ahead], " ")
+    seasons = [Message("It has a season of {n:,} steps.", n=n) for n in forecast.seasons]
+    return joined([words, ahead, *seasons], " ")
 
 
 def reading_summary(splits: Sequence[SplitData]) -> list[str]:
@@ -117,6 +136,7 @@ def reading_summary(splits: Sequence[SplitData]) -> list[str]:
         )
         for side in (False, True)
     )
+    n_train = data.n_train_rows or n_train
     roles = by_role(column_roles(data))
     by_target = [notes(own) for own in splits]
     said = (
@@ -138,7 +158,7 @@ def reading_summary(splits: Sequence[SplitData]) -> list[str]:
 def notes(data: SplitData) -> list[str]:
     tables = filter(None, (data.dataset.table, data.dataset.test_table))
     read = [note for table in tables for note in table.notes]
-    return [*read, *_unused_rows(data), *_inferred_split(data), *_cautions(data)]
+    return [*read, *_unused_rows(data), *_inferred_split(data), *_cautions(data), *_frozen(data)]
 
 
 def _inferred_split(data: SplitData) -> Iterator[str]:
@@ -152,7 +172,7 @@ def _inferred_split(data: SplitData) -> Iterator[str]:
         )
     columns = dataset.timeline.columns
     is_plain_date = len(columns) == 1 and columns[0].role == "date"
-    if columns and not (is_plain_date or options.time_column or options.lags or options.split):
+    if columns and not (is_plain_date or options.time_column or options.steps or options.split):
         names = ", ".join(column.name for column in columns)
         yield Message(
             "Took {columns} as the time of each row. If it is not, add --split random.",
@@ -164,13 +184,34 @@ def _unused_rows(data: SplitData) -> Iterator[str]:
     dataset = data.dataset
     y = dataset.values[dataset.target.name]
     n_unknown = int(is_missing(y).sum())
-    if n_unknown:
+    if n_unknown and not data.history:  # in a series they are history, or plans
         yield Message("Left out {n:,} row(s) without a target.", n=n_unknown)
-    if n_other := len(y) - n_unknown - len(data.train) - len(data.test):
+    if n_other := len(y) - n_unknown - sum(data.row_counts.values()):
         lack = (
             Message("a time or a known past") if data.preprocessor.forecast else Message("a time")
         )
         yield Message("Left out {n:,} row(s) without {lack}.", n=n_other, lack=lack)
+
+
+def _frozen(data: SplitData) -> Iterator[str]:
+    dataset = data.dataset
+    if data.split != "time":
+        return
+    timeline, values = dataset.timeline, dataset.values
+    order = np.lexsort((timeline.times(values), pd.factorize(timeline.labels(values))[0]))
+    numbers = (c for c in (dataset.target, *dataset.features) if c.role == "number")
+    runs = ((c.name, frozen_stretch(values[c.name][order])) for c in numbers)
+    for name, run in islice((pair for pair in runs if pair[1]), _MOST_FROZEN):
+        row = order[run.start]
+        tables = filter(None, (dataset.table, dataset.test_table))
+        yield Message(
+            "{column} stays at {value:g} for {n:,} rows from line {line}, as a frozen sensor does. "
+            "If it froze, empty those cells.",
+            column=name,
+            value=values[name][row],
+            n=len(run),
+            line=int(np.concatenate([table.lines for table in tables])[row]),
+        )
 
 
 def _cautions(data: SplitData) -> Iterator[str]:
@@ -187,7 +228,7 @@ def _cautions(data: SplitData) -> Iterator[str]:
                 "needed, leave it out with --drop.",
                 columns=first_few(found, 5),
             )
-    if len(test) and dataset.test_table:
+    if len(test) and dataset.test_table and not data.history:
         labels = identical_rows(data.X)
         if dataset.timeline.columns and data.groups is not None:  # other times make other rows
             labels = identical_rows(np.column_stack([labels, data.groups]))
@@ -203,7 +244,12 @@ def _cautions(data: SplitData) -> Iterator[str]:
         yield Message(
             "{n:,} group(s) overlap: they are among the test and the training rows.", n=len(shared)
         )
-    if dataset.test_table and data.split == "time" and test.min() < train.max():
+    if (
+        dataset.test_table
+        and data.groups is not None
+        and data.split == "time"
+        and data.groups[test].min() < data.groups[train].max()
+    ):
         yield Message("Some test rows are earlier than some training rows.")
     if dataset.classifies and (unseen := set(data.y[test]) - set(data.y[train])):
         yield Message(

@@ -55,27 +55,40 @@ def scores_of(
     if results is None or not (is_scored := results["prediction"].notna().to_numpy()).any():
         return {"rows": 0, "stale": False}
     actual, results = actual[is_scored], results[is_scored]
-    found: dict[str, Any] = {"rows": len(actual), **outcomes_of(actual, results).scores()}
-    found["flagged_rows"] = int((results["warning"] != "").sum())
+    outcomes = outcomes_of(actual, results)
+    found: dict[str, Any] = {"rows": results.index.nunique(), **outcomes.scores()}
+    found["flagged_rows"] = results.index[results["warning"] != ""].nunique()
+    stretches = np.arange(len(actual))
+    if "step" in results:
+        by_step = results.reset_index().groupby("step").indices.items()
+        found["by_step"] = {str(step): outcomes.scores(own) for step, own in by_step}
+        # Errors come in runs, so only whole stretches of time count as evidence.
+        moments = np.unique(results["origin"], return_inverse=True)[1]
+        stretches = moments // max(results["step"].max(), round(np.sqrt(moments.max())), 1)
+    n_trials = int(stretches.max() + 1)
+
+    def least_mean(values: Array) -> float:
+        return _least_mean(np.bincount(stretches, values) / np.bincount(stretches))
+
     # The worse of the test and the folds is the yardstick, since a small test may have been lucky.
     own = [run[key] for key in ("test", "cv") if run.get(key)]
     if actual.dtype == object:
         usual = 1 - min((one["accuracy"] for one in own if "accuracy" in one), default=0)
         chance = min(_WORSE * usual + _SPARE_MISSES, 1)
-        has_grown = _is_too_few(found["accuracy"], len(actual), 1 - chance)
+        has_grown = _is_too_few(found["accuracy"], n_trials, 1 - chance)
         return found | {"stale": has_grown, "signs": ["errors"] * has_grown}
     figures = interval_metrics(actual, results)
     found |= {"bias": figures["bias"], "coverage": figures.get("interval_coverage")}
     errors = (results["prediction"] - actual).to_numpy(float)
     widths = np.asarray(results.get("upper_90", np.inf) - results.get("lower_90", 0))
-    found["wild_lines"] = results.index[np.abs(errors) > _WILD * widths].tolist()
+    found["wild_lines"] = results.index[np.abs(errors) > _WILD * widths].unique().tolist()
     mae = max((one["mae"] for one in own if "mae" in one), default=np.inf)
     coverage = 1 if found["coverage"] is None else found["coverage"]
     signs = {
-        "errors": _least_mean(np.abs(errors)) > _WORSE * mae,
-        "bias": max(_least_mean(errors), _least_mean(-errors)) > mae / 2,
+        "errors": least_mean(np.abs(errors)) > _WORSE * mae,
+        "bias": max(least_mean(errors), least_mean(-errors)) > mae / 2,
         "coverage": coverage < _LOW_COVERAGE
-        and _is_too_few(coverage, len(actual), USUAL_COVERAGE - 0.05),
+        and _is_too_few(coverage, n_trials, USUAL_COVERAGE - 0.05),
     }
     return found | {"stale": any(signs.values()), "signs": [name for name in signs if signs[name]]}
 

@@ -17,6 +17,7 @@ _BASELINES = {
     "linear": Message("linear"),
     "extra_trees": Message("extra_trees"),
     "persistence": Message("persistence"),
+    "seasonal": Message("seasonal repeat"),
 }
 _FEW_TEST_ROWS = 30
 FEW_OF_A_CLASS = 5
@@ -72,6 +73,37 @@ def class_table(metrics: dict[str, Any]) -> tuple[list[str], list[list[Any]]]:
     ]
 
 
+def _main_metric(metrics: Mapping[str, Any]) -> str:
+    return "accuracy" if "per_class" in metrics else metrics["lead"]["metric"]
+
+
+def error_curves(metrics: Mapping[str, Any]) -> tuple[str, list[int], dict[str, list[float]]]:
+    """A metric's label, a forecast's steps, and the scores of the model and of plain rules."""
+    key, parts = _main_metric(metrics), metrics["by_step"].values()
+    curves = {metrics["settings"]["model"]: [own[key] for own in parts]}
+    for name in filter(metrics["baselines"].__contains__, ("persistence", "seasonal")):
+        curves[_BASELINES[name]] = [own["baselines"][name][key] for own in parts]
+    return METRICS[key].label, [*map(int, metrics["by_step"])], curves
+
+
+def breakdown_table(
+    metrics: Mapping[str, Any], part: str, most: int
+) -> tuple[list[str], list[list[Any]]]:
+    """A row for each of a forecast's steps or series, or for evenly spaced ones of too many."""
+    key, parts = _main_metric(metrics), list(metrics[part].items())
+    rules = [name for name in ("persistence", "seasonal") if name in metrics["baselines"]]
+    has_intervals = "interval_coverage" in metrics
+    names = [Message("Step") if part == "by_step" else Message("Series"), METRICS[key].label]
+    names += [_BASELINES[name] for name in rules]
+    names += [Message("In the 90% interval"), Message("Its width")] * has_intervals
+    places = sorted({round(at * (len(parts) - 1) / (most - 1)) for at in range(most)})
+    return names, [
+        [name, own[key], *(own["baselines"][rule][key] for rule in rules)]
+        + ([f"{own['interval_coverage']:.0%}", own["interval_width"]] if has_intervals else [])
+        for name, own in map(parts.__getitem__, places)
+    ]
+
+
 def joint_shares(
     importance: Mapping[str, float], duplicates: list[list[str]], names_all: bool = True
 ) -> dict[str, float]:
@@ -91,6 +123,8 @@ def findings(metrics: dict[str, Any]) -> Iterator[str]:
     else:
         yield _class_quality(metrics) if "per_class" in metrics else _number_quality(metrics)
         yield _standing(metrics)
+        if "with_updates" in metrics:
+            yield _gain(metrics)
     if len(shares := joint_shares(metrics["importance"], metrics["duplicates"])) > 1:
         main = [f"{name} ({share:.0%})" for name, share in shares.items() if share >= 0.05][:3]
         yield (
@@ -157,6 +191,18 @@ def _standing(metrics: dict[str, Any]) -> str:
         other=shown(_rounded(name, metrics["baselines"][rival][name])),
         rival=_BASELINES[rival],
         verdict=verdict,
+    )
+
+
+def _gain(metrics: dict[str, Any]) -> str:
+    key, updated = _main_metric(metrics), metrics["with_updates"]
+    return Message(
+        "With {n} update(s) in the test period, the {metric} would have been {value} in place of "
+        "{own}.",
+        n=updated["updates"],
+        metric=METRICS[key].label,
+        value=shown(_rounded(key, updated[key])),
+        own=shown(_rounded(key, metrics["test"][key])),
     )
 
 
@@ -259,4 +305,6 @@ def limits_in_words(low: float | None, high: float | None) -> Iterator[str]:
 def validation_score(metrics: dict[str, Any]) -> str:
     name = metrics["metric"]
     value = shown(_rounded(name, metrics["cv"][name]))
+    if "horizon" in metrics["settings"]:  # its lags were chosen on the rows of all folds
+        return Message("search {metric} of {value}", metric=METRICS[name].label, value=value)
     return Message("cross-validated {metric} of {value}", metric=METRICS[name].label, value=value)

@@ -30,6 +30,7 @@ from kelm_models.runs.settings import (
     command_line,
     objective_for,
     read_dataset,
+    results_of,
     settings_of,
     split_dataset,
     table_model,
@@ -217,7 +218,7 @@ class _TuningJob:
         if not len(data.test):
             return found
         with reproducible_threads():
-            results = model.results(data.dataset.values, data.test_origins)
+            results = results_of(model, data, data.test)
         data, results = with_predictions(data, results)
         scores = outcomes_of(data.y[data.test], results).scores()
         return found | {n: v for n, v in scores.items() if calibrates or not METRICS[n].is_soft}

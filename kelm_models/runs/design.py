@@ -74,6 +74,8 @@ def design_table(run: PathLike, *, out: PathLike | None = None, **options: Any) 
     """
     run, reading, asked = Path(run), FileOptions.taken_from(options), DesignOptions(**options)
     rows, model = read_rows(run, "kelm design"), read_model(run)
+    if rows.is_forecast:
+        raise ValueError("kelm design does not take a forecast.")
     listed = None if asked.candidates is None else model.read(asked.candidates, reading)
     if out is not None:
         _check_outputs(out := Path(out), run, asked, model, listed)

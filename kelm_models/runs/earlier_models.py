@@ -1,22 +1,28 @@
-"""Models of formats 1 and 2, which stored less than today's do."""
+"""Models of earlier formats, which stored less than today's do."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from kelm_models.arrays import Array
 from kelm_models.features.domain import Domain, Inputs
-from kelm_models.features.encoders import MOST_ENCODED_CATEGORIES, AsNumber, OneHot
+from kelm_models.features.encoders import MOST_ENCODED_CATEGORIES, AsNumber, OneHot, source_ranges
 from kelm_models.features.preprocessor import Preprocessor
+from kelm_models.features.series.clock import Clock
+from kelm_models.features.series.forecast import Forecast
+from kelm_models.features.series.history import Lag
 from kelm_models.io.columns import Column
+from kelm_models.io.dates import DAY
 from kelm_models.io.timeline import Timeline
 from kelm_models.linalg.kernels import KernelExpansion
 from kelm_models.predictors.cases import CaseBase
 from kelm_models.predictors.layers import Average, Chain, Scaling
+from kelm_models.predictors.steps import N_LEADING
 from kelm_models.predictors.tasks import Task
+from kelm_models.runs.series_model import SeriesModel
 from kelm_models.runs.table_model import TableModel
 
 
@@ -34,6 +40,32 @@ def from_format_1(description: dict[str, Any], stored: dict[str, Any]) -> TableM
     expansion = KernelExpansion(kernel, stored["rows"], coefficients, stored["intercept"])
     predictor = Chain([Scaling(stored["offset"], stored["spread"]), expansion])
     return TableModel(description["target"], preprocessor, predictor, Task(None), None)
+
+
+@dataclass
+class Windows:
+    """A forecast of formats 2 to 5: one step, from every feature at each of the last steps."""
+
+    lags: int
+    horizon: int
+    step: float
+    in_months: bool
+    in_working_days: bool = False
+
+
+def as_series_model(model: TableModel, old: Windows) -> SeriesModel:
+    steps = model.preprocessor
+    assert steps.kept is not None
+    weekdays = DAY * np.array([0.0, 1, 4, 5, 6]) if old.in_working_days else None
+    clock = Clock(old.step, old.in_months, open_times=weekdays)
+    sources = range(source_ranges(steps.encoders)[-1].stop)
+    lags = [Lag(source, lag) for lag in range(old.lags) for source in sources]
+    forecast = Forecast(
+        old.horizon, old.horizon, clock, old.lags, old.lags, (), lags, is_earlier=True
+    )
+    owners = np.append([-1] * N_LEADING, steps.owners)
+    steps = replace(steps, forecast=forecast, owners=owners, kept=steps.kept + N_LEADING)
+    return SeriesModel(**vars(replace(model, preprocessor=steps)))
 
 
 def recovered_domain(model: TableModel) -> Domain:

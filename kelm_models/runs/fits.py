@@ -14,6 +14,7 @@ from kelm_models.estimators.base import row_weights
 from kelm_models.features.split_data import SplitData
 from kelm_models.io.columns import extremes
 from kelm_models.io.table import Table
+from kelm_models.io.time_spelling import with_written_times
 from kelm_models.io.writing import with_results
 from kelm_models.options import TuneOptions
 from kelm_models.report.baselines import baseline_cases, baseline_outcomes
@@ -25,8 +26,11 @@ from kelm_models.report.summary import by_target
 from kelm_models.runs import files
 from kelm_models.runs.model_file import model_bytes
 from kelm_models.runs.rows import RunRows
-from kelm_models.runs.settings import table_model
+from kelm_models.runs.series_checks import gain_from_updates, latest_forecasts
+from kelm_models.runs.series_model import SeriesModel
+from kelm_models.runs.settings import has_own_intervals, results_of, table_model
 from kelm_models.runs.table_model import TableModel, run_model, side_by_side
+from kelm_models.tuning.forecast_errors import learn_adaptive_interval
 from kelm_models.tuning.objective import Objective
 from kelm_models.tuning.tuner import TuningResult, final_step
 
@@ -58,6 +62,10 @@ def assessed(
     metrics: dict[str, Any],
 ) -> Fit:
     """Find a model's effects, test it beside the baselines, and add the figures to ``metrics``."""
+    if has_own_intervals(data):
+        held_out, outputs = objective.held_out_outputs(best.params)
+        interval = learn_adaptive_interval(data, data.train[held_out], outputs[:, 0])
+        best = replace(best, uncertainty=interval)
     model = table_model(data, best, options, data.train)
     effects = Effects(data, model.responses, options.seed)
     model = model.weighted(effects.importance)
@@ -65,26 +73,36 @@ def assessed(
     metrics = metrics | training_metrics(data, model)
     metrics |= {"importance": effects.importance, "duplicates": effects.duplicates}
     metrics["feature_weights"] = None if weights is None else data.preprocessor.by_column(weights)
-    every = results_for_test(data, model)
+    model, every = tested(data, model)
     scored, results = with_predictions(data, every) if len(every) else (data, every)
     if len(results):
         baselines = baseline_outcomes(scored, options.seed, options.class_weight)
         metrics |= held_out_metrics(scored, results, baselines, objective.metric)
-        metrics["baseline_rows"] = len(baseline_cases(data, options.seed))
+        metrics["baseline_rows"] = data.n_rows_of(baseline_cases(data, options.seed))
+        if data.history:
+            metrics |= gain_from_updates(scored, results, objective, best, model, options)
     sections = Sections(scored, metrics, options.language)
     written = sections.of_test(results) | sections.of_effects(effects)
     if options.refit_all and len(data.test):
         best = _on_all_rows(data, objective, best, options)
-        model = table_model(data, best, options, np.arange(len(data.y)))
-        model, metrics["refitted_on_all"] = model.weighted(effects.importance), True
+        whole = table_model(data, best, options, np.arange(len(data.y)))
+        model = replace(whole, uncertainty=model.uncertainty).weighted(effects.importance)
+        metrics["refitted_on_all"] = True
     metrics["approximate"] = final_step(best.estimator).is_approximate_
-    return Fit(model, metrics, written, every)
+    return Fit(model, metrics, written | sections.of_outlook(latest_forecasts(data, model)), every)
 
 
-def results_for_test(data: SplitData, model: TableModel) -> pd.DataFrame:
+def tested(data: SplitData, model: TableModel) -> tuple[TableModel, pd.DataFrame]:
+    """The test rows' results, and the model, whose intervals in a series have followed them."""
     if not len(data.test):
-        return pd.DataFrame()
-    return model.results(data.dataset.values, data.test_origins).set_axis(data.rows[data.test])
+        return model, pd.DataFrame()
+    if isinstance(model, SeriesModel):
+        model, results = model.tested(
+            data.dataset.values, data.forecasts(data.test), data.y[data.test]
+        )
+    else:
+        results = results_of(model, data, data.test)
+    return model, results.set_axis(data.rows[data.test])
 
 
 def training_metrics(
@@ -92,7 +110,9 @@ def training_metrics(
 ) -> dict[str, Any]:
     """The scores on the training rows, or on a sample of many; and a target's span and limits."""
     cases = data.train[:: 1 + (len(data.train) - 1) // most]
-    results = model.results(data.dataset.values, data.origins[cases])
+    if data.history:  # evenly spaced cases could all be of one step
+        cases = np.sort(np.random.default_rng(0).permutation(data.train)[:most])
+    results = results_of(model, data, cases)
     scored, results = with_predictions(replace(data, test=cases), results)
     found = {"train": outcomes_of(data.y[scored.test], results).scores()}
     if data.dataset.classifies:
@@ -131,7 +151,11 @@ def run_contents(rows: RunRows, fits: Sequence[Fit]) -> dict[str, bytes]:
         ),
         files.ROWS: replace(rows, sections=sections).to_bytes(),
     }
-    if any(len(fit.results) for fit in fits):
+    names, columns = rows.test_table
+    table = Table("", names, [pd.Series(own, dtype=object) for own in columns], rows.test_rows)
+    if rows.is_forecast and len(fits[0].results):
+        contents[files.TEST_PREDICTIONS] = _test_forecasts(rows, table, fits[0].results)
+    elif any(len(fit.results) for fit in fits):
         # A test row that lacks one of several targets has no results for it.
         blank = next(fit.results for fit in fits if len(fit.results))[:0]
         frames = [
@@ -140,18 +164,23 @@ def run_contents(rows: RunRows, fits: Sequence[Fit]) -> dict[str, bytes]:
             .fillna({"warning": ""})
             for fit in fits
         ]
-        names, columns = rows.test_table
-        table = Table("", names, [pd.Series(own, dtype=object) for own in columns], rows.test_rows)
         contents[files.TEST_PREDICTIONS] = with_results(table, side_by_side(models, frames))
     return contents
+
+
+def _test_forecasts(rows: RunRows, table: Table, results: pd.DataFrame) -> bytes:
+    """Each forecast beside the row that it is for."""
+    timeline, times = rows.timeline, rows.timeline.times(rows.values)[rows.test_rows]
+    results = with_written_times(results, timeline, table, times)
+    return with_results(table, results, rows=pd.Index(rows.test_rows).get_indexer(results.index))
 
 
 def _on_all_rows(
     data: SplitData, objective: Objective, best: TuningResult, options: TuneOptions
 ) -> TuningResult:
     """The best trial's model, fitted on the test rows too."""
-    X, y = data.to_learn(np.arange(len(data.y)))
+    X, y = data.to_learn(data.with_test(data.test))
     weights = row_weights(y, None, options.class_weight)
     estimator, predictor = objective.fit(best.params, (X, y, weights))
-    near = best.neighbourhood and best.neighbourhood.including(data.X[data.test])
+    near = best.neighbourhood and best.neighbourhood.including(data.features(data.test))
     return replace(best, estimator=estimator, predictor=predictor, neighbourhood=near)

@@ -22,7 +22,7 @@ _SETTINGS_KEY = "run"
 # The settings that follow from how a table is read.
 _READING = {"target", "features", "data", "test rows", "split", "task"}
 # From this format on, runs read their tables and search their models as today's do.
-_TODAYS_SEARCH = 4
+_TODAYS_SEARCH, _TODAYS_FORECASTS = 4, 6
 
 
 class RunFolder(ExitStack):
@@ -60,7 +60,9 @@ class RunFolder(ExitStack):
 
     def advice_for_earlier_run(self) -> str:
         """What to tell a user whose run, from an earlier release, cannot go on. Else nothing."""
-        if self.stored_settings().get("format_version", _TODAYS_SEARCH) >= _TODAYS_SEARCH:
+        stored = self.stored_settings()
+        needed = _TODAYS_FORECASTS if "lags" in stored else _TODAYS_SEARCH
+        if stored.get("format_version", needed) >= needed:
             return ""
         return (
             f"{self._path} holds a run of an earlier release, and is left as it is. Its model "
@@ -143,8 +145,10 @@ class RunFolder(ExitStack):
             return
         changed = set(changed_settings(stored, self._settings))
         # Other columns or another split change the data's hash too, which would only confuse.
-        explains_data = changed & {"target", "features", "split", "lags", "horizon"}
+        explains_data = changed & {"target", "features", "split", "lags", "horizon", "known"}
         ignore = ("data", "test rows") if explains_data else ()
+        if "lags" in stored and (advice := self.advice_for_earlier_run()):
+            raise ValueError(f"Forecasts now have better features. {advice}")
         if changed & _READING and (advice := self.advice_for_earlier_run()):
             names = ", ".join(sorted(changed & _READING))
             raise ValueError(f"The table now reads otherwise ({names}), or has changed. {advice}")
@@ -152,7 +156,7 @@ class RunFolder(ExitStack):
             advice := self.advice_for_earlier_run()
         ):
             raise ValueError(f"{self._settings['model']} now has a better search. {advice}")
-        if changed - {"format_version", "test rows"} == {"data"} and "lags" not in stored:
+        if changed - {"format_version", "test rows"} == {"data"}:
             raise ValueError(
                 f"{self._path} holds a run with other settings (the data has changed). To add new "
                 "rows to it, use 'kelm update'. For a new search, choose another --out."

@@ -139,8 +139,9 @@ class LoadedModel(BaseEstimator):
             The columns that ``kelm predict`` adds, which are ``prediction``; ``lower_90`` and
             ``upper_90``, or each class's probability; and ``warning``. With several targets,
             each has its name as a prefix. A row without inputs is blank.
-            A forecast takes each row as an origin, and leaves those without enough history
-            blank. A DataFrame's index is kept.
+            A forecast takes each row as an origin, and adds ``origin``, ``target_time``, ``step``
+            and any series column. With a range of steps it has a row for each origin and step.
+            A DataFrame's index is kept.
         """
         frame = self.stored.predict_frame(rows, PredictOptions(**options))
         warn_outside(frame["warning"].to_numpy())

@@ -18,7 +18,12 @@ import numpy as np
 
 from kelm_models.options import PathLike
 from kelm_models.records import from_record, to_record
-from kelm_models.runs.earlier_models import from_format_1, recovered_domain
+from kelm_models.runs.earlier_models import (
+    Windows,
+    as_series_model,
+    from_format_1,
+    recovered_domain,
+)
 from kelm_models.runs.files import FORMAT_VERSION, MODEL
 from kelm_models.runs.table_model import RunModel, SeveralModels, TableModel
 from optuna_swarm.reporting.folders import check_format
@@ -48,6 +53,8 @@ def read_model(run: PathLike) -> RunModel:
             model = from_record(description, stored["arrays"])
         if not isinstance(model, TableModel | SeveralModels):
             raise TypeError(type(model))
+        if isinstance(old := model.models[0].preprocessor.forecast, Windows):
+            model = as_series_model(model.models[0], old)
         for own in model.models:
             own.domain = own.domain or recovered_domain(own)
         return model

@@ -51,9 +51,10 @@ def predict_table(run: PathLike, data: Source, *, out: PathLike, **options: Any)
     _check_not_training_data(out, model)
     table = model.read(data, given)
     results = model.predict_frame(table, asked)
-    content = with_results(
-        table.whole or table, results, out.suffix.lower(), numeric_names(model, table)
-    )
+    series = model.models[0].preprocessor.timeline.series  # the table has this column already
+    added, numeric = results.iloc[:, bool(series) :], numeric_names(model, table)
+    whole, rows = table.whole or table, results.index.to_numpy()
+    content = with_results(whole, added, out.suffix.lower(), numeric, rows=rows)
     out.parent.mkdir(parents=True, exist_ok=True)
     replace_files({out: content})
     limits = (str(words) for own in model.models for words in limits_in_words(*own.target_range))

@@ -9,7 +9,6 @@ import numpy as np
 from joblib import effective_n_jobs
 from scipy import sparse
 
-from kelm_models.features.domain import Domain
 from kelm_models.features.split_data import Holdout, SplitData
 from kelm_models.features.splits import copies
 from kelm_models.io.dataset import Dataset
@@ -19,9 +18,18 @@ from kelm_models.metrics import METRICS
 from kelm_models.options import DataOptions
 from kelm_models.report.evaluation import model_metrics, with_predictions
 from kelm_models.report.page import Sections
-from kelm_models.runs.fits import Fit, assessed, results_for_test, training_metrics
+from kelm_models.runs.fits import Fit, assessed, tested, training_metrics
 from kelm_models.runs.rows import RunRows
-from kelm_models.runs.settings import limits_of, objective_for, split_dataset
+from kelm_models.runs.series_checks import latest_forecasts
+from kelm_models.runs.settings import (
+    domain_of,
+    has_own_intervals,
+    limits_of,
+    model_for,
+    objective_for,
+    remembering,
+    split_dataset,
+)
 from kelm_models.runs.table_model import TableModel
 from kelm_models.tuning.objective import Objective
 from kelm_models.tuning.recipes import recipe_for
@@ -64,6 +72,10 @@ def _dataset(rows: RunRows, model: TableModel) -> Dataset:
     )
     dataset.target, *dataset.other_targets = rows.targets
     dataset.spellings, dataset.is_boolean = rows.spellings, rows.is_boolean
+    if rows.is_forecast:  # the updates need not have had the columns that did not help
+        dataset.features = [c for c in rows.features if c.name in (*model.features, *dataset.known)]
+    if series := rows.timeline.series:
+        dataset.series_names = rows.categories[series.name]
     return dataset
 
 
@@ -78,18 +90,18 @@ def _refitted(
     data = split_dataset(
         dataset, options.seed, [options.model], metrics["features"], holdout, steps
     )
-    if _has_learned_test_units(data, rows):
+    if len(data.test) and _has_learned_test_units(data, rows):
         data = replace(data, test=data.test[:0])
-    recipe = recipe_for(options.model.lower(), sparse.issparse(data.X))
+    recipe = recipe_for(model_for(data, options.model), sparse.issparse(data.X))
     fixed = recipe.kept(metrics, tuned_for, data.preprocessor.feature_names() if tuned_for else [])
     objective = objective_for(data, options.model, options, options.seed, fixed)
     metrics = metrics | {
-        "rows": metrics["rows"] | {"train": len(data.train)},
+        "rows": metrics["rows"] | {"train": data.row_counts["train"]},
         "features": data.feature_columns(),
         "test_is_earlier": bool(metrics["test"]) and not len(data.test),
     }
     if thorough:
-        best = TuningResult.of(objective, objective.start, calibrates=True)
+        best = TuningResult.of(objective, objective.start, not has_own_intervals(data))
         new = assessed(data, objective, best, options, metrics)
     else:
         new = _quickly(rows, data, objective, replace(fit, metrics=metrics))
@@ -109,15 +121,18 @@ def _quickly(rows: RunRows, data: SplitData, objective: Objective, fit: Fit) -> 
     assert model.domain is not None
     latest = data.train[rows.batches[data.rows[data.train]] == rows.n_updates]
     near = model.domain.neighbourhood and model.domain.neighbourhood.including(data.X[latest])
-    domain = Domain.of_table(model.preprocessor, rows.values, data.origins[data.train], near)
+    domain = domain_of(data, data.train, near)
     predictor = objective.refit(objective.start, model.predictor)
     model = replace(
         model, predictor=predictor, domain=domain, limits=limits_of(data, options, data.train)
     )
-    model = model.weighted(fit.metrics["importance"])
+    model = remembering(model.weighted(fit.metrics["importance"]), data)
     metrics = fit.metrics | training_metrics(data, model, _MOST_SCORED_TRAINING_ROWS)
-    if not len(every := results_for_test(data, model)) or not metrics["test"]:
-        return Fit(model, metrics, {})
+    if not len(every := tested(data, model)[1]) or not metrics["test"]:
+        outlook = Sections(data, metrics, options.language).of_outlook(
+            latest_forecasts(data, model)
+        )
+        return Fit(model, metrics, outlook)
     scored, results = with_predictions(data, every)
     metrics |= model_metrics(scored, results)
     lead = metrics["lead"]

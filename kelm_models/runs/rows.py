@@ -20,7 +20,7 @@ from kelm_models.io.roles import CONSTANT
 from kelm_models.io.table import Table, as_text, plain
 from kelm_models.io.timeline import Timeline
 from kelm_models.io.writing import as_csv_table
-from kelm_models.options import TuneOptions
+from kelm_models.options import DataOptions, TuneOptions
 from kelm_models.records import from_record, to_record
 from kelm_models.runs.model_file import archive_bytes, read_archive
 
@@ -100,11 +100,7 @@ class RunRows:
             dataset.timeline,
             dataset.group,
             dataset.spellings,
-            {
-                c.name: _spellings(c, dataset.table)
-                for c in dataset.features
-                if c.role == "category"
-            },
+            {c.name: c.spellings(dataset.table) for c in dataset.features if c.role == "category"},
             dataset.is_boolean,
             {column.name: dataset.values[column.name] for column in used if column},
             np.zeros(len(lines), np.intp),
@@ -164,7 +160,7 @@ class RunRows:
 
     @property
     def is_forecast(self) -> bool:
-        return bool(self.reading["lags"])
+        return bool(DataOptions(**self.reading).steps)
 
     def place_of(self, row: int) -> str:
         """Where a row came from, such as ``line 7 of data.csv``."""
@@ -263,9 +259,9 @@ class RunRows:
         """These rows and those of a table, as the next update."""
         source, lines = table.source, table.lines
         given = (c for c in self.features if c.role == "category" and table.has(c.name_in(table)))
-        categories = {c.name: _spellings(c, table) | self.categories[c.name] for c in given}
+        categories = {c.name: c.spellings(table) | self.categories[c.name] for c in given}
         target = self.targets[0].found_in(table) or self.targets[0]
-        spellings = self.spellings and _spellings(target, table) | self.spellings
+        spellings = self.spellings and target.spellings(table) | self.spellings
         return replace(
             self,
             values={name: np.append(own, values[name]) for name, own in self.values.items()},
@@ -301,14 +297,6 @@ def _rounds_to(exact: Any, shown: Any) -> bool:
 def _cells(table: Table, name: str) -> list[str]:
     """A column's different cells in a plain form, with any empty one last."""
     return sorted({plain(as_text(cell)) for cell in table.distinct(name)[1]}, reverse=True)
-
-
-def _spellings(column: Column, table: Table) -> dict[str, str]:
-    """For each word of a column, its commonest spelling."""
-    codes, cells = table.distinct(column.name_in(table))
-    words = column.read(table)[np.unique(codes, return_index=True)[1]]
-    rising = np.argsort(np.bincount(codes), kind="stable").tolist()
-    return {words[at]: as_text(cells[at]).strip() if words[at] else "" for at in rising}
 
 
 def row_keys(values: Values, names: Sequence[str]) -> list[tuple[Any, ...]]:

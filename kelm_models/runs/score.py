@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from kelm_models.arrays import Labels
-from kelm_models.features.series import forecast_steps
 from kelm_models.io.columns import is_missing
 from kelm_models.io.reading import Source
 from kelm_models.io.table import Table
@@ -19,6 +18,7 @@ from kelm_models.report.summary import by_target
 from kelm_models.runs import files
 from kelm_models.runs.model_file import read_model
 from kelm_models.runs.rows import RunRows
+from kelm_models.runs.series_model import SeriesModel
 from kelm_models.runs.table_model import TableModel
 from optuna_swarm.reporting.folders import read_json
 
@@ -32,13 +32,12 @@ def score_table(run: PathLike, data: Source, **options: Any) -> dict[str, Any]:
         data: A file's path or a DataFrame, with the run's inputs and its target.
 
     Returns:
-        ``rows``; every metric by name; for numbers, ``bias`` (the mean of predicted less measured)
-        and ``coverage`` (of the 90% intervals) and ``wild_lines``, which are far off;
-        ``flagged_rows``; ``learned_rows``, which the
-        model was fitted on; ``test``, the same figures of the run's test; ``stale``; and a
-        ``verdict`` in words. With several targets, ``targets`` has these for each one that the
-        table has, ``absent`` names the others, and ``stale``
-        is true if any is.
+        ``rows``; every metric by name; for numbers, ``bias`` (the mean of predicted less measured),
+        ``coverage`` (of the 90% intervals) and ``wild_lines``, which are far off; ``flagged_rows``;
+        ``learned_rows``, which the model was fitted on; ``test``, the same figures of the run's
+        test; ``stale``; and a ``verdict`` in words. A forecast pools its steps, and has
+        ``by_step``. With several targets, ``targets`` has these for each one that the table has,
+        ``absent`` names the others, and ``stale`` is true if any is.
 
     Raises:
         ValueError: If the table lacks an input, or has no measurement of a target.
@@ -82,19 +81,19 @@ def _with_predictions(
     model: TableModel, table: Table, actual: Labels
 ) -> tuple[Labels, pd.DataFrame | None]:
     """The measurements that can be predicted, and their results."""
-    values = model.preprocessor.read(table)
-    rows = origins = np.flatnonzero(~is_missing(actual))
-    if forecast := model.preprocessor.forecast:
-        steps = forecast_steps(forecast, model.preprocessor.timeline.times(values), table)
-        rows, origins = forecast.cases(steps, rows[steps[rows] >= 0])
-    return actual[rows], model.results(values, origins).set_axis(table.lines[rows]) if len(
-        rows
-    ) else None
+    rows = np.flatnonzero(~is_missing(actual))
+    if isinstance(model, SeriesModel):
+        values, grid = model.laid_out(table)
+        cases, rows = model.cases_for(values, grid, rows)
+        results = model.forecasts(values, cases) if len(rows) else None
+    else:
+        results = model.results(model.preprocessor.read(table), rows) if len(rows) else None
+    return actual[rows], None if results is None else results.set_axis(table.lines[rows])
 
 
 def _n_learned(rows: RunRows | None, model: TableModel, table: Table) -> int:
     """How many of a table's measurements the run holds outside its test rows."""
-    if rows is None or rows.is_forecast:
+    if rows is None:
         return 0
     values, target = rows.values_in(table, model.features), model.target
     if not rows.options.refit_all and not (rows.split == "time" and rows.n_updates):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from kelm_models.arrays import Rows
+from kelm_models.estimators.auto.forecaster import AutoForecaster
 from kelm_models.estimators.base import row_weights
 from kelm_models.features.domain import Domain
 from kelm_models.features.preprocessor import Preprocessor
@@ -24,7 +25,10 @@ from kelm_models.linalg.threads import reproducible_threads
 from kelm_models.metrics import METRICS
 from kelm_models.options import DataOptions, SearchOptions, as_range, shell_line
 from kelm_models.predictors.limits import Clamp, physical_limits
+from kelm_models.predictors.neighbourhood import Neighbourhood
+from kelm_models.predictors.steps import N_LEADING
 from kelm_models.predictors.tasks import Task
+from kelm_models.runs.series_model import SeriesModel
 from kelm_models.runs.table_model import TableModel
 from kelm_models.tuning.objective import Objective, digest, make_objective
 from kelm_models.tuning.recipes import keeps_text_sparse
@@ -51,15 +55,43 @@ def read_dataset(
 def split_dataset(
     dataset: Dataset,
     seed: int,
-    models: Iterable[str],
+    models: Collection[str],
     keep: Collection[str] = (),
     holdout: Holdout | None = None,
     preprocessor: Preprocessor | None = None,
 ) -> SplitData:
     """Split the rows, and make features that all of the models take."""
     may_be_sparse = all(keeps_text_sparse(model.lower()) for model in models)
+    takes_many = all(_is_auto_forecast(dataset, model) for model in models)
     with reproducible_threads():  # a resumed run must find the same features to the last digit
-        return SplitData.of(dataset, seed, may_be_sparse, keep, holdout, preprocessor)
+        return SplitData.of(dataset, seed, may_be_sparse, keep, holdout, preprocessor, takes_many)
+
+
+def _is_auto_forecast(dataset: Dataset, model: str) -> bool:
+    """Its members need to know what each feature is, which a reduction would hide."""
+    options = dataset.options
+    is_plain = not (dataset.classifies or options.pca or options.max_correlation)
+    return model.lower() == "auto" and is_plain and any(options.steps[:1])
+
+
+def model_for(data: SplitData, model: str) -> str | AutoForecaster:
+    """What a model's name stands for on these data."""
+    steps = data.preprocessor
+    if not (steps.forecast and _is_auto_forecast(data.dataset, model)):
+        return model.lower()
+    end = N_LEADING + steps.forecast.n_changes
+    return AutoForecaster(n_changes=int(np.searchsorted(np.asarray(steps.kept), end)) - N_LEADING)
+
+
+def has_own_intervals(data: SplitData) -> bool:
+    """Whether the intervals are those of a series, which an objective cannot learn alone."""
+    return data.history is not None and not data.dataset.classifies
+
+
+def results_of(model: TableModel, data: SplitData, cases: Rows) -> pd.DataFrame:
+    if isinstance(model, SeriesModel):
+        return model.forecasts(data.dataset.values, data.forecasts(cases))
+    return model.results(data.dataset.values, data.origins[cases])
 
 
 def objective_for(
@@ -77,7 +109,7 @@ def objective_for(
     limits_of(data, options, data.train)  # refuses a wrong range before the search
     X, y = data.to_learn(data.train)
     return make_objective(
-        model.lower(),
+        model_for(data, model),
         X,
         y,
         sample_weight=row_weights(y, None, options.class_weight),
@@ -112,11 +144,24 @@ def table_model(
         classes = classes == "True"
     n_numbered = len(table.names) if table.no_header else 0
     fitted = best.predictor, Task(classes), best.uncertainty
-    steps, values = data.preprocessor, data.dataset.values
-    domain = Domain.of_table(steps, values, data.origins[cases], best.neighbourhood)
+    domain = domain_of(data, cases, best.neighbourhood)
     limits = limits_of(data, options, cases)
     written = table.encoding, n_numbered
-    return TableModel(target, steps, *fitted, *written, domain, limits, data.dataset.target)
+    kind = SeriesModel if data.history else TableModel
+    model = kind(target, data.preprocessor, *fitted, *written, domain, limits, data.dataset.target)
+    return remembering(model, data)
+
+
+def domain_of(data: SplitData, cases: Rows, near: Neighbourhood | None) -> Domain:
+    rows = np.union1d(data.origins[cases], data.rows[cases]) if data.history else data.rows[cases]
+    return Domain.of_table(data.preprocessor, data.dataset.values, rows, near)
+
+
+def remembering(model: TableModel, data: SplitData) -> TableModel:
+    """A user who has not said how many lags to use cannot know how much history to give."""
+    if isinstance(model, SeriesModel) and not data.dataset.options.lags:
+        return model.remembering(data.dataset.values)
+    return model
 
 
 def settings_of(data: SplitData, options: SearchOptions) -> dict[str, Any]:
@@ -127,12 +172,13 @@ def settings_of(data: SplitData, options: SearchOptions) -> dict[str, Any]:
         "features": data.feature_columns(),
         "data": digest([data.X, np.unique(y, return_inverse=True)[1] if dataset.classifies else y]),
         "seed": options.seed,
-        "test rows": len(data.test),
+        "test rows": data.row_counts["test"],
         "folds": dataset.options.folds,
     }
     # These are stored only when they are set, so that a run from before they existed still matches.
-    names = ("lags", "horizon", "max_correlation", "pca", "group_column", "time_zone")
+    names = ("lags", "max_correlation", "pca", "group_column", "series_column", "time_zone")
     optional = {name: getattr(dataset.options, name) for name in names} | {
+        "known": dataset.known,
         "task": dataset.classifies and "classification",
         "split": data.split != "random" and data.split,
         "metric": options.metric,
@@ -140,6 +186,8 @@ def settings_of(data: SplitData, options: SearchOptions) -> dict[str, Any]:
         "parameters": sorted(options.param),
         "search rows": len(data.train) > options.search_rows and options.search_rows,
     }
+    if steps := dataset.options.steps:
+        settings["horizon"] = steps[0] if len(steps) == 1 else dataset.options.horizon
     return settings | {name: value for name, value in optional.items() if value}
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,18 +13,18 @@ import pandas as pd
 from kelm_models.arrays import Array, Labels, Matrix, Rows
 from kelm_models.features.domain import NO_INPUTS, Domain, Findings, inputs_of
 from kelm_models.features.preprocessor import Preprocessor
-from kelm_models.features.series import Forecast, forecast_steps
-from kelm_models.io.columns import Column, Role, Values, is_missing
+from kelm_models.io.columns import Column, Role, Values
 from kelm_models.io.reading import Source, read_table
 from kelm_models.io.table import Table, as_text, first_few, is_blank, plain
 from kelm_models.options import FileOptions, PredictOptions
+from kelm_models.predictors.adaptive import AdaptiveInterval
 from kelm_models.predictors.calibration import Calibrator
 from kelm_models.predictors.intervals import USUAL_COVERAGE, Interval
 from kelm_models.predictors.layers import Predictor
-from kelm_models.predictors.limits import REACH, Clamp
+from kelm_models.predictors.limits import Clamp
 from kelm_models.predictors.tasks import Task
 
-_AS_USUAL = PredictOptions()
+AS_USUAL = PredictOptions()
 
 
 @dataclass
@@ -43,7 +43,7 @@ class TableModel:
     preprocessor: Preprocessor
     predictor: Predictor
     task: Task
-    uncertainty: Interval | Calibrator | None
+    uncertainty: Interval | AdaptiveInterval | Calibrator | None
     encoding: str | None = None
     n_numbered: int = 0
     domain: Domain | None = None
@@ -64,7 +64,7 @@ class TableModel:
         ends = [self.limits.low[0], self.limits.high[0]] if self.limits else [np.inf] * 2
         return [float(end) if np.isfinite(end) else None for end in ends]
 
-    def weighted(self, importance: Mapping[str, float]) -> TableModel:
+    def weighted(self, importance: Mapping[str, float]) -> Self:
         """This model, knowing which inputs it can least do without."""
         assert self.domain is not None
         shares = np.array([importance.get(name, 0.0) for name in self.domain.names])
@@ -74,62 +74,40 @@ class TableModel:
         """Read new rows, with what is known of how the training table was written."""
         return _read([self], rows, options)
 
-    def predict_frame(
-        self, rows: Source | Array, asked: PredictOptions = _AS_USUAL
-    ) -> pd.DataFrame:
-        """The result columns for every row.
-
-        They are blank for empty rows and totals, and in a forecast for rows with too short a past.
-        """
+    def predict_frame(self, rows: Source | Array, asked: PredictOptions = AS_USUAL) -> pd.DataFrame:
+        """The result columns for every row. They are blank for empty rows and totals."""
         table = self.read(rows)
-        values, forecast = self.preprocessor.read(table), self.preprocessor.forecast
-        origins = self._origins(forecast, table, values) if forecast else np.arange(len(table))
-        frame, whole = self.results(values, origins, asked), table.whole or table
-        if len(frame) < len(whole):
-            frame = self._spread(
-                frame, np.searchsorted(whole.lines, table.lines[origins]), len(whole)
-            )
-            left = np.flatnonzero(frame["warning"].isna())
-            is_empty = np.all([is_blank(column.iloc[left]) for column in whole.columns], axis=0)
-            frame.loc[left, "warning"] = np.where(is_empty, NO_INPUTS, "")
+        every = np.arange(len(table))
+        frame = self._for_each_row(
+            self.results(self.preprocessor.read(table), every, asked), table, every
+        )
         return frame.set_axis(rows.index) if isinstance(rows, pd.DataFrame) else frame
 
-    def results(
-        self, values: Values, origins: Rows, asked: PredictOptions = _AS_USUAL
-    ) -> pd.DataFrame:
-        """The result columns for the rows ``origins`` of a table that is already read."""
+    def results(self, values: Values, rows: Rows, asked: PredictOptions = AS_USUAL) -> pd.DataFrame:
+        """The result columns for these rows of a table that is already read."""
         steps, domain = self.preprocessor, self.domain
         assert domain is not None
-        features = steps.features(values, origins)
-        findings = domain.check(inputs_of(steps, values, origins), features)
-        outputs, results = self.predictor(features), dict[str, Any]()
-        if forecast := steps.forecast:
-            times = steps.timeline.times(values)[origins]
-            results["origin"] = steps.timeline.written(times)
-            results["target_time"] = steps.timeline.written(forecast.ahead(times))
+        features = steps.features(values, rows)
+        findings = domain.check(inputs_of(steps, values, rows), features)
+        outputs = self.predictor(features)
         if self.task.classifies:
-            results |= self._classes(outputs, asked)
-        else:
-            levels = self._levels(domain, values, origins) if forecast else None
-            results |= self._numbers(features, outputs, levels, findings, asked)
-        frame = pd.DataFrame(results | {"warning": findings.reasons}, copy=False)
-        if domain.needs_inputs and findings.is_empty.any():
-            kept = np.flatnonzero(~findings.is_empty)
-            frame = self._spread(frame.iloc[kept], kept, len(frame)).fillna({"warning": NO_INPUTS})
-        return frame
+            return self._frame(self._classes(outputs, asked), findings)
+        margins = self._margins(features, outputs, findings, asked)
+        return self._frame(self._numbers(self._limited(outputs), margins, asked), findings)
 
     def outlook(self, values: Values, with_intervals: bool) -> tuple[dict[str, Any], Array]:
         """The numeric result columns and :meth:`remoteness`, as quickly as a search needs them."""
         rows = np.arange(len(values[self.features[0]]))
         outputs = self.predictor(features := self.preprocessor.features(values, rows))
         if self.task.classifies:
-            return self._classes(outputs, _AS_USUAL), self.remoteness(features)
+            return self._classes(outputs, AS_USUAL), self.remoteness(features)
         if not with_intervals:
             return {"prediction": self._limited(outputs)[:, 0]}, self.remoteness(features)
         assert self.domain is not None
         found = self.domain.check(inputs_of(self.preprocessor, values, rows), features, False)
         limit = self.domain.neighbourhood.limit if self.domain.neighbourhood else 1
-        return self._numbers(features, outputs, None, found, _AS_USUAL), found.distances / limit
+        margins = self._margins(features, outputs, found, AS_USUAL)
+        return self._numbers(self._limited(outputs), margins, AS_USUAL), found.distances / limit
 
     def remoteness(self, features: Matrix) -> Array:
         """Each row's distance from the training rows. Above 1, it gets a warning."""
@@ -156,49 +134,47 @@ class TableModel:
             return self.uncertainty(outputs)
         return self._limited(outputs, levels)
 
-    def _levels(self, domain: Domain, values: Values, origins: Rows) -> Array:
-        """The target at each origin, which a forecast adds its change to.
+    def _frame(self, columns: dict[str, Any], findings: Findings) -> pd.DataFrame:
+        frame = pd.DataFrame(columns | {"warning": findings.reasons}, copy=False)
+        if self.domain and self.domain.needs_inputs and findings.is_empty.any():
+            kept = np.flatnonzero(~findings.is_empty)
+            frame = self._spread(frame.iloc[kept], kept, len(frame)).fillna({"warning": NO_INPUTS})
+        return frame
 
-        A series may drift anywhere, but a lone value far from the training range is a glitch.
-        """
-        levels = values[self.target][origins]
-        if self.limits is None or self.target not in domain.names:  # formats 1 and 2 had no guard
-            return levels
-        order = np.argsort(self.preprocessor.timeline.times(values), kind="stable")
-        known = pd.Series(values[self.target]).iloc[order]
-        before = known.ffill().shift().sort_index().to_numpy()[origins]
-        span = domain.span[:, domain.names.index(self.target)]
-        is_jump = np.abs(levels - before) > REACH * np.ptp(span)
-        held = Clamp.around(span)(levels)
-        is_glitch = is_jump & (np.abs(held - before) < np.abs(levels - before))
-        return np.where(is_glitch, held, levels)
+    def _for_each_row(self, frame: pd.DataFrame, table: Table, rows: Rows) -> pd.DataFrame:
+        """The results of these rows of a table, among blanks for its others."""
+        if len(frame) < len(whole := table.whole or table):
+            frame = self._spread(frame, np.searchsorted(whole.lines, table.lines[rows]), len(whole))
+            left = np.flatnonzero(frame["warning"].isna())
+            is_empty = np.all([is_blank(column.iloc[left]) for column in whole.columns], axis=0)
+            frame.loc[left, "warning"] = np.where(is_empty, NO_INPUTS, "")
+        return frame
 
     def _limited(self, outputs: Array, levels: Array | None = None) -> Array:
         outputs = outputs if levels is None else outputs + levels[:, None]
         return self.limits(outputs) if self.limits else outputs
 
+    def _margins(
+        self, features: Matrix, outputs: Array, findings: Findings, asked: PredictOptions
+    ) -> Sequence[Array]:
+        """The margins below and above, if the features alone give them."""
+        if not isinstance(self.uncertainty, Interval):
+            return ()
+        coverage = asked.coverage or USUAL_COVERAGE
+        return self.uncertainty.margins(
+            coverage, features, outputs, findings.distances, findings.doubts
+        )
+
     def _numbers(
-        self,
-        features: Matrix,
-        outputs: Array,
-        levels: Array | None,
-        findings: Findings,
-        asked: PredictOptions,
+        self, predicted: Array, margins: Sequence[Array], asked: PredictOptions
     ) -> dict[str, Array]:
         if asked.threshold:
             raise ValueError("--threshold is for classes, and this model predicts numbers.")
-        predicted = self._limited(outputs, levels)
         columns = {"prediction": predicted}
-        if self.uncertainty and not isinstance(self.uncertainty, Calibrator):
-            coverage = asked.coverage or USUAL_COVERAGE
-            below, above = self.uncertainty.margins(
-                coverage, features, outputs, findings.distances, findings.doubts
-            )
-            percent = f"{100 * coverage:g}"
-            columns |= {
-                f"lower_{percent}": predicted - below,
-                f"upper_{percent}": predicted + above,
-            }
+        if margins:
+            percent = f"{100 * (asked.coverage or USUAL_COVERAGE):g}"
+            columns[f"lower_{percent}"] = predicted - margins[0]
+            columns[f"upper_{percent}"] = predicted + margins[1]
         elif asked.coverage:
             raise ValueError("This model has no intervals. Tune it again to get them.")
         return {name: self._limited(own)[:, 0] for name, own in columns.items()}
@@ -224,16 +200,6 @@ class TableModel:
             frame = frame.astype({"prediction": object})
         return frame.set_axis(places).reindex(range(length))
 
-    def _origins(self, forecast: Forecast, table: Table, values: Values) -> Rows:
-        target = values[self.target]
-        steps = forecast_steps(forecast, self.preprocessor.timeline.times(values), table)
-        if not (is_origin := ~is_missing(target) & (steps >= forecast.lags - 1)).any():
-            raise ValueError(
-                f"A forecast needs the last {forecast.lags} steps, ending in a row with a known "
-                f"{self.target!r}. {table.source} has too few."
-            )
-        return np.flatnonzero(is_origin)
-
 
 @dataclass
 class SeveralModels:
@@ -248,9 +214,7 @@ class SeveralModels:
     def read(self, rows: Source | Array, options: FileOptions | None = None) -> Table:
         return _read(self.models, rows, options)
 
-    def predict_frame(
-        self, rows: Source | Array, asked: PredictOptions = _AS_USUAL
-    ) -> pd.DataFrame:
+    def predict_frame(self, rows: Source | Array, asked: PredictOptions = AS_USUAL) -> pd.DataFrame:
         table = self.read(rows)
         frame = side_by_side(self.models, [m.predict_frame(table, asked) for m in self.models])
         return frame.set_axis(rows.index) if isinstance(rows, pd.DataFrame) else frame

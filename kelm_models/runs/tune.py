@@ -23,6 +23,7 @@ from kelm_models.runs.rows import RunRows
 from kelm_models.runs.settings import (
     METRICS_OF_LEVELS,
     command_line,
+    has_own_intervals,
     objective_for,
     read_dataset,
     settings_of,
@@ -105,7 +106,9 @@ def tune_table(
             tuner = tuners.pop(0)  # so that each search frees its matrices for the next
             shows = progress and _for_target(progress, settings["target"], len(names))
             # The best trial is read under the lock, so the last worker to write has seen the most.
-            best = _searched(tuner, study, folder, shows, locks=not tuners)
+            best = _searched(
+                tuner, study, folder, shows, not has_own_intervals(split), locks=not tuners
+            )
             with reproducible_threads(tuner.n_threads):
                 metrics = _search_metrics(split, tuner, study, best) | {"settings": settings}
                 fit = assessed(split, tuner.objective, best, tuning, metrics)
@@ -153,7 +156,13 @@ def _for_target(progress: Progress, target: str, n_targets: int) -> Progress:
 
 
 def _searched(
-    tuner: Tuner, study: optuna.Study, folder: RunFolder, progress: Progress | None, *, locks: bool
+    tuner: Tuner,
+    study: optuna.Study,
+    folder: RunFolder,
+    progress: Progress | None,
+    calibrates: bool,
+    *,
+    locks: bool,
 ) -> TuningResult:
     metric = tuner.objective.metric
     plot = DashboardPlot(value_name=metric.loss_label)
@@ -166,7 +175,9 @@ def _searched(
             progress(done, max(tuner.n_trials, done), f"trials  best {metric.label} {best}")
 
     before_fit = folder.lock if locks else None
-    best = tuner.tune(study, folder.storage, progress=after_batch, before_fit=before_fit)
+    best = tuner.tune(
+        study, folder.storage, progress=after_batch, before_fit=before_fit, calibrates=calibrates
+    )
     plot.update(study)
     return best
 
@@ -192,8 +203,8 @@ def _search_metrics(
     return {
         "format_version": files.FORMAT_VERSION,
         "task": "classification" if data.dataset.classifies else "regression",
-        "rows": {"train": len(data.train), "test": len(data.test)},
-        "search_rows": len(objective.rows),
+        "rows": data.row_counts,
+        "search_rows": data.n_rows_of(data.train[objective.rows]),
         "features": data.feature_columns(),
         "columns": column_roles(data),
         "split": split_in_words(data),

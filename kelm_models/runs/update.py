@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from kelm_models.arrays import Mask, Rows
+from kelm_models.arrays import Labels, Mask, Rows
 from kelm_models.io.columns import Values, is_missing
 from kelm_models.io.reading import Source
 from kelm_models.io.table import in_lines
@@ -21,6 +22,9 @@ from kelm_models.runs.fits import Fit, run_contents, run_metrics
 from kelm_models.runs.model_file import read_model
 from kelm_models.runs.refit import refitted
 from kelm_models.runs.rows import RunRows, row_keys
+from kelm_models.runs.series_model import SeriesModel
+from kelm_models.runs.series_rows import continued
+from kelm_models.runs.table_model import TableModel
 from optuna_swarm.reporting.folders import read_json
 
 # A refit is thorough once the rows have grown by this share since the last thorough one, or if
@@ -56,7 +60,7 @@ def update_run(
         as :func:`score_table` gives them.
 
     Raises:
-        ValueError: If the rows lack a column or have no measurement, or the run is a forecast.
+        ValueError: If the rows lack a column or have no measurement.
 
     Example:
         >>> import sklearn.datasets, tempfile
@@ -85,19 +89,21 @@ def update_run(
         ]
         is_measured = rows.are_measured(values)
         absent = [repr(c.name) for c in rows.targets if is_missing(values[c.name]).all()]
-        if not is_measured.any():
+        if not is_measured.any() and not rows.is_forecast:
             raise ValueError(
                 f"{table.source} has no measurement of {' or '.join(absent)}. Write them into a "
                 "column of that name."
             )
         for name in absent:
             say(f"{table.source} has no measurement of {name}.")
-        for column in rows.targets:
-            is_old = ~rows.are_new(values, column.name, given)
-            values[column.name] = np.where(
-                is_old, "" if column.holds_words else np.nan, values[column.name]
-            )
-        new = np.flatnonzero(rows.are_measured(values))
+        if rows.is_forecast:  # its rows without a target are history too
+            model.models[0].preprocessor.history(values, table.place_of)  # refuses repeated times
+            rows, new, n_other = continued(rows, values, given)
+            is_measured[:] = True
+            if n_other:
+                say(f"{n_other:,} row(s) disagree with the run's target, which stays as it is.")
+        else:
+            new = _new_measurements(rows, values, given)
         for line in [*table.notes, *_account(table.source, len(new), is_measured)]:
             say(line)
         if varying := ", ".join(rows.now_varying(table)):
@@ -108,7 +114,7 @@ def update_run(
             lines = in_lines(table.lines[untimed].tolist())
             raise ValueError(f"The run is ordered in time, and {table.source} has none in {lines}.")
         n_earlier, added = rows.n_updates, {name: own[new] for name, own in values.items()}
-        if n_repeats := _n_repeats(rows, added):
+        if n_repeats := 0 if rows.is_forecast else _n_repeats(rows, added):
             say(
                 f"{n_repeats:,} row(s) have the inputs of an earlier row, and count as further "
                 "measurements. If they correct the last update, --undo both and give them again."
@@ -123,6 +129,15 @@ def update_run(
         fits = refitted(rows, fits, thorough=is_thorough)
         versions.write_update(run, n_earlier, run_contents(rows, fits))
     return run_metrics(rows, fits)
+
+
+def _new_measurements(rows: RunRows, values: dict[str, Labels], given: list[str]) -> Rows:
+    """Blank the measurements that the run has, and return the rows with any other."""
+    for column in rows.targets:
+        is_old = ~rows.are_new(values, column.name, given)
+        blank: Any = "" if column.holds_words else np.nan
+        values[column.name] = np.where(is_old, blank, values[column.name])
+    return np.flatnonzero(rows.are_measured(values))
 
 
 def _n_repeats(rows: RunRows, new: Values) -> int:
@@ -151,16 +166,24 @@ def _score(rows: RunRows, fit: Fit, history: list[dict[str, Any]]) -> bool:
     """Add the model's scores on the latest rows to its history, and say if they were a surprise."""
     model, y = fit.model, rows.values[fit.model.target]
     latest = np.flatnonzero((rows.batches == rows.n_updates) & ~is_missing(y))
-    actual = y[latest]
     if model.task.classifies:
-        actual = np.array([rows.spellings[word] for word in actual], object)
-    results = (
-        model.results(rows.values, latest).set_axis(rows.lines[latest]) if len(latest) else None
-    )
+        y = pd.Series(y, dtype=object).map(rows.spellings).to_numpy(object)
+    results, scored = None, latest
+    if isinstance(model, SeriesModel):
+        grid = model.preprocessor.history(rows.values, rows.place_of).grid
+        cases, scored = model.cases_for(rows.values, grid, latest)
+        if len(scored):  # they are scored with the intervals that a user had, before those adapt
+            results = model.forecasts(rows.values, cases)
+            fit.model = model.tested(rows.values, cases, y[scored])[0]
+    elif len(latest):
+        results = model.results(rows.values, latest)
+    actual, results = y[scored], None if results is None else results.set_axis(rows.lines[scored])
     scores = scores_of(actual, results, fit.metrics)
     history.append({"source": rows.sources[-1][0], **scores})
     if results is None:
         return False
+    if rows.is_forecast:  # its errors come in runs, and its intervals adapt by themselves
+        return bool(scores["stale"] or _has_new_words(rows, latest, model))
     if model.task.classifies:
         outcomes = outcomes_of(actual, results.fillna(0))
         is_off = (outcomes.targets * np.asarray(outcomes.probabilities)).sum(axis=1) <= _UNLIKELY
@@ -168,13 +191,14 @@ def _score(rows: RunRows, fit: Fit, history: list[dict[str, Any]]) -> bool:
         margins = (results["upper_90"] - results["lower_90"]) / 2
         is_off = np.abs(actual - results["prediction"]) > _FAR_OFF * margins
     is_surprise = is_off | (results["warning"] != "")
-    is_news = scores["stale"] or scores.get("wild_lines") or _has_new_words(rows, latest)
+    is_news = scores["stale"] or scores.get("wild_lines") or _has_new_words(rows, latest, model)
     return bool(is_news or is_surprise.mean() >= _SURPRISES)
 
 
-def _has_new_words(rows: RunRows, latest: Rows) -> bool:
+def _has_new_words(rows: RunRows, latest: Rows, model: TableModel) -> bool:
     """Whether the rows bring a class or a category, for which the model has no place yet."""
     is_learned = rows.batches < rows.n_updates
-    is_learned[rows.test_rows] &= rows.options.refit_all
-    words = (rows.values[c.name] for c in (*rows.targets, *rows.features) if c.role == "category")
+    is_learned[rows.test_rows] &= rows.options.refit_all or rows.is_forecast
+    inputs = [c for c in rows.features if c.name in model.features or not rows.is_forecast]
+    words = (rows.values[c.name] for c in (*rows.targets, *inputs) if c.role == "category")
     return any(not set(own[latest]) <= set(own[is_learned]) for own in words)

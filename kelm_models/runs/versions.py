@@ -37,8 +37,11 @@ def read_rows(run: Path, purpose: str) -> RunRows:
             f"{run} is from an earlier release, which did not keep its rows for {purpose}. Repeat "
             "its 'kelm tune' command once. That keeps the trials, and adds the rows."
         )
-    if (rows := RunRows.read(run / files.ROWS)).is_forecast:
-        raise ValueError(f"{purpose} does not take a forecast.")
+    if (rows := RunRows.read(run / files.ROWS)).is_forecast and "known" not in rows.reading:
+        raise ValueError(
+            f"{run} is a forecast of an earlier release, which {purpose} does not take. Its model "
+            "still works, and a new search needs a new folder."
+        )
     return rows
 
 

@@ -18,7 +18,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.utils.validation import check_X_y
 
-from kelm_models.arrays import Array, Labels, Matrix
+from kelm_models.arrays import Array, Labels, Matrix, Rows
 from kelm_models.checks import require, require_count
 from kelm_models.estimators.base import row_weights, task_of
 from kelm_models.estimators.kelm import SOLVER_SETTINGS, KernelModel
@@ -226,17 +226,42 @@ class Objective:
             )
         return estimator, predictor
 
-    def refit(self, params: Mapping[str, Any], earlier: Predictor) -> Predictor:
+    def refit(
+        self,
+        params: Mapping[str, Any],
+        earlier: Predictor,
+        data: tuple[Matrix, Labels, Array] | None = None,
+    ) -> Predictor:
         """Fit the model, reusing what it has learned from all but a few of these rows.
 
         Args:
             params: A value for each searched parameter.
             earlier: The function that :meth:`fit` gave for the same parameters and features.
+            data: Rows, targets and weights. By default the objective's own.
 
         Returns:
             A function from rows to outputs.
         """
-        return self.recipe.refreshed(self._space.settings(params), earlier) or self.fit(params)[1]
+        sample = Sample(data[0], self.task.encode(data[1]), data[2]) if data else self.sample
+        quick = self.recipe.refreshed(self._space.settings(params), earlier, sample)
+        return quick or self.fit(params, data)[1]
+
+    def held_out_outputs(self, params: Mapping[str, Any]) -> tuple[Rows, Array]:
+        """Predict rows by models that have not learned them, and are nearly as good as the final.
+
+        Args:
+            params: A value for each searched parameter.
+
+        Returns:
+            The rows, and a matrix of their outputs.
+        """
+        settings, recipe = self._space.settings(params), self.recipe
+        if self.calibration_fold is None:
+            rows = np.concatenate([held_out for _, held_out in self.folds])
+            return rows, np.concatenate(recipe.blind_outputs(settings))
+        train, rows = self.calibration_fold
+        predictor = recipe.solve(settings, recipe.scaled(self.sample[train]))
+        return rows, predictor(recipe.scaled(self.sample[rows]).rows)
 
     def uncertainty(
         self, params: Mapping[str, Any]
@@ -250,14 +275,7 @@ class Objective:
             Intervals for numbers, or the calibration of probabilities for classes; and the measure
             of a row's distance from the training rows, unless those are sparse.
         """
-        settings, sample = self._space.settings(params), self.sample
-        if self.calibration_fold is None:
-            rows = np.concatenate([held_out for _, held_out in self.folds])
-            outputs = np.concatenate(self.recipe.blind_outputs(settings))
-        else:
-            train, rows = self.calibration_fold
-            predictor = self.recipe.solve(settings, self.recipe.scaled(sample[train]))
-            outputs = predictor(self.recipe.scaled(sample[rows]).rows)
+        sample, (rows, outputs) = self.sample, self.held_out_outputs(params)
         actual, neighbourhood, distances = sample[rows], None, np.zeros(len(rows))
         if not sparse.issparse(sample.rows):
             # A held-out row is only as near to the data as it was to its own fold's training rows.
@@ -365,6 +383,7 @@ def make_objective(
     own_task = task_of(labels, classifies)
     sample = Sample(rows, own_task.encode(labels), row_weights(labels, sample_weight))
     own_groups = None if groups is None else np.asarray(groups)
+    search_rows = len(labels) if kind.takes_all_rows else search_rows
     folds = Folds.draw(cv, sample, labels, own_groups, classifies, search_rows, random_state)
     if metric is None and classifies:
         metric = kind.classification_metric

@@ -24,6 +24,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import check_scalar
 
 from kelm_models.linalg.threads import reproducible_threads
+from kelm_models.predictors.adaptive import AdaptiveInterval
 from kelm_models.predictors.calibration import Calibrator
 from kelm_models.predictors.intervals import RowInterval
 from kelm_models.predictors.layers import Predictor
@@ -59,7 +60,7 @@ class TuningResult:
     params: dict[str, Any]
     estimator: BaseEstimator
     predictor: Predictor
-    uncertainty: RowInterval | Calibrator | None = None
+    uncertainty: RowInterval | AdaptiveInterval | Calibrator | None = None
     neighbourhood: Neighbourhood | None = None
 
     @classmethod

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Protocol
 
@@ -98,9 +98,8 @@ def default_weights(distinct: Sample, classifies: bool) -> dict[str, float]:
     return {name: float(name in _DEFAULTS[classifies]) for name in suited}
 
 
-def shares_of(weights: Mapping[str, float], classifies: bool) -> dict[str, float]:
-    """The members that count, and their shares of 1."""
-    known = member_names(classifies)
+def shares_of(weights: Mapping[str, float], known: Sequence[str]) -> dict[str, float]:
+    """Those of the ``known`` members that count, and their shares of 1."""
     require(isinstance(weights, Mapping), "members", weights, "a dict of weights by name")
     for name, weight in weights.items():
         require(name in known, "A member", name, f"one of {', '.join(known)}")

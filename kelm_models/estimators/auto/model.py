@@ -11,7 +11,7 @@ from sklearn.base import is_classifier
 
 from kelm_models.arrays import Array
 from kelm_models.checks import require, require_positive
-from kelm_models.estimators.auto.members import default_weights, fit_member, shares_of
+from kelm_models.estimators.auto.members import default_weights, fit_member, member_names, shares_of
 from kelm_models.estimators.base import Regressor, ScoringClassifier, parameters
 from kelm_models.estimators.kelm import KernelModel
 from kelm_models.linalg.samples import Sample
@@ -51,7 +51,7 @@ class AutoKELM(KernelModel):
         # Merged rows are sorted, so the model does not depend on the order of the table.
         distinct, classifies, solver = sample.merged(), is_classifier(self), self.make_solver()
         weights = default_weights(distinct, classifies) if self.members is None else self.members
-        shares = shares_of(weights, classifies)
+        shares = shares_of(weights, member_names(classifies))
         require(bool(shares), "members", self.members, "weights of which one is above 0")
 
         def fit(name: str) -> Predictor:

@@ -2,11 +2,13 @@
 
 from sklearn.base import BaseEstimator
 
+from kelm_models.estimators.auto.forecaster import AutoForecaster
 from kelm_models.tuning.recipes.auto import AutoRecipe
 from kelm_models.tuning.recipes.base import Recipe
 from kelm_models.tuning.recipes.cbr import CBRRecipe
 from kelm_models.tuning.recipes.custom import CustomRecipe
 from kelm_models.tuning.recipes.elm import ELMRecipe
+from kelm_models.tuning.recipes.forecast import ForecastRecipe
 from kelm_models.tuning.recipes.kelm import (
     AutoencoderRecipe,
     HybridRecipe,
@@ -30,6 +32,8 @@ RECIPES: dict[str, type[Recipe]] = {
 
 def recipe_for(model: str | BaseEstimator, is_sparse: bool) -> type[Recipe]:
     """The recipe of a model's name, or of a user's own estimator."""
+    if isinstance(model, AutoForecaster):
+        return ForecastRecipe
     if isinstance(model, BaseEstimator):
         return CustomRecipe
     if model not in RECIPES:

@@ -25,6 +25,7 @@ from kelm_models.estimators.auto.members import (
 )
 from kelm_models.estimators.auto.model import AutoKELMClassifier, AutoKELMRegressor, map_members
 from kelm_models.estimators.kelm import SOLVER_SETTINGS, KernelModel
+from kelm_models.linalg.samples import Sample
 from kelm_models.linalg.solvers import Solver
 from kelm_models.linalg.threads import reproducible_threads, thread_map
 from kelm_models.metrics import METRICS
@@ -58,13 +59,17 @@ class AutoRecipe(Recipe):
         return metrics["best_params"] | unused | metrics["members"]
 
     def prepare(self) -> None:
-        self._names = member_names(self.task.classifies)
-        self._defaults = default_weights(self.training.with_weight().merged(), self.task.classifies)
+        self._names, self._defaults = self._members()
         self._searched = list(self._defaults)
         # By a member's name and C
         self._outputs: dict[tuple[str, float], list[Array]] = {}
         self._losses: dict[tuple[str, float], Array] = {}
         self._lock = threading.Lock()
+
+    def _members(self) -> tuple[list[str], dict[str, float]]:
+        """All names, and the first weights of those that suit the target."""
+        distinct, classifies = self.training.with_weight().merged(), self.task.classifies
+        return member_names(classifies), default_weights(distinct, classifies)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_lock": None}
@@ -81,7 +86,7 @@ class AutoRecipe(Recipe):
         self._searched = [name for name in self._names if name in space.searched]
         require_positive(C=space.fixed.get("C", 1))
         weights = {name: space.fixed.get(name, 1) for name in self._names}
-        if not shares_of(weights, self.task.classifies):
+        if not shares_of(weights, self._names):
             raise ValueError(f"One of the members needs a weight above 0: {', '.join(weights)}.")
 
     def start(self) -> dict[str, float]:
@@ -109,9 +114,9 @@ class AutoRecipe(Recipe):
     def blind_outputs(self, settings: Settings) -> list[Array]:
         return self._averages(settings, self._shares(settings, range(len(self.folds))))
 
-    def refreshed(self, settings: Settings, earlier: Any) -> Predictor | None:
+    def refreshed(self, settings: Settings, earlier: Any, sample: Sample) -> Predictor | None:
         """The kernels are solved again as they were learned, and the other members stay."""
-        distinct, solver = self.training.with_weight().merged(), _solver(settings)
+        distinct, solver = sample.with_weight().merged(), _solver(settings)
 
         def renewed(member: Member) -> Predictor:
             if not kernel_of(member):
@@ -147,7 +152,7 @@ class AutoRecipe(Recipe):
     def _shares(self, settings: Settings, folds: Iterable[int | None]) -> list[dict[str, float]]:
         """The shares as they are without each fold's own errors, or for ``None`` with all."""
         names, classifies = self._needed(settings), self.task.classifies
-        shares = shares_of({name: settings[name] for name in names}, classifies)
+        shares = shares_of({name: settings[name] for name in names}, names)
         if self._is_literal(settings):
             return [shares for _ in folds]
         self.prepare_trials([settings])
@@ -157,7 +162,7 @@ class AutoRecipe(Recipe):
             losses = by_fold[:, np.arange(len(self.folds)) != fold].sum(axis=1) + 1e-200
             priors = (losses / losses.min()) ** _PRIORS[classifies][1]
             weights = chosen + priors * _PRIOR_ROWS / priors.sum()
-            found.append(shares_of(dict(zip(names, weights.tolist(), strict=True)), classifies))
+            found.append(shares_of(dict(zip(names, weights.tolist(), strict=True)), names))
         return found
 
     def _held_out(self, settings: Settings, name: str, fold: Fold) -> Array:

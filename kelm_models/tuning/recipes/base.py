@@ -41,6 +41,7 @@ class Recipe:
         classification_metric: Its default metric for classes.
         calibrator: What turns its outputs for classes into probabilities.
         only_combines: Whether its trials only combine held-out outputs that they all share.
+        takes_all_rows: Whether it is quick enough to be searched on all rows of a long table.
         version: Counts the recipes of this model. A study of an earlier one cannot go on.
         n_trials: Its default budget.
         given: The model's name, or the user's own estimator.
@@ -59,6 +60,7 @@ class Recipe:
     classification_metric: ClassVar[str] = "accuracy"
     calibrator: ClassVar[type[Calibrator]] = Calibration
     only_combines: ClassVar[bool] = False
+    takes_all_rows: ClassVar[bool] = False
     version: ClassVar[int] = 1
     n_trials = 300
 
@@ -150,7 +152,7 @@ class Recipe:
     def prepare_trials(self, trials: Iterable[Settings]) -> None:
         """Compute, on all threads, whatever a batch of trials shares."""
 
-    def refreshed(self, settings: Settings, earlier: Predictor) -> Predictor | None:
+    def refreshed(self, settings: Settings, earlier: Predictor, sample: Sample) -> Predictor | None:
         """A quick fit of a few more rows than ``earlier`` has learned, if the model has one."""
         return None
 

@@ -1,0 +1,112 @@
+"""The search of ``auto`` for a forecast: the weights of its members, on folds of all cases."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from kelm_models.arrays import Array, Fold
+from kelm_models.estimators.auto.forecaster import MEMBERS
+from kelm_models.estimators.auto.members import shares_of
+from kelm_models.linalg.samples import Sample
+from kelm_models.predictors.layers import Predictor
+from kelm_models.predictors.steps import STEP
+from kelm_models.tuning.recipes.auto import AutoRecipe
+from kelm_models.tuning.recipes.base import Settings
+
+_MOST_FOLD_CASES = 30_000
+# The searched weights count by the origins, against this many for the members' own losses.
+_PRIOR_ORIGINS, _PRIOR_POWER = 1000, -8
+# The members are trusted fully once they beat persistence by this many standard errors.
+_SURE, _STRETCHES_PER_FOLD = 1.5, 6
+
+
+class ForecastRecipe(AutoRecipe):
+    """``given`` is an :class:`AutoForecaster` that knows how the features are laid out."""
+
+    takes_all_rows = True
+    version = 3
+    n_trials = 64
+
+    @classmethod
+    def has_solver(cls) -> bool:
+        return False
+
+    @classmethod
+    def kept(cls, metrics: Mapping[str, Any], then: list[str], now: list[str]) -> dict[str, Any]:
+        return metrics["best_params"] | dict.fromkeys(MEMBERS, 0.0) | metrics["members"]
+
+    def prepare(self) -> None:
+        super().prepare()
+        self.working_bytes = 3 * self.sample.rows[:_MOST_FOLD_CASES].nbytes
+        steps = np.unique(self.sample.rows[:, STEP])
+        self._n_origins, self._last_step = len(self.sample) / len(steps), steps[-1]
+        self._evidence: dict[Any, tuple[Array, float]] = {}
+
+    def model(self, settings: Settings) -> Any:
+        shares = self._shares(settings, [None])[0]
+        return clone(self.given).set_params(members=shares, C=settings["C"])
+
+    def refreshed(self, settings: Settings, earlier: Any, sample: Sample) -> Predictor:
+        """The output weights are solved again, and the trees stay."""
+        shares = {
+            part.name: share for part, share in zip(earlier.parts, earlier.shares, strict=True)
+        }
+        trees = {part.name: part for part in earlier.parts if part.name == "boosted_trees"}
+        return clone(self.given).set_params(C=settings["C"]).refreshed(sample, shares, trees)
+
+    def _members(self) -> tuple[list[str], dict[str, float]]:
+        return [*MEMBERS], dict.fromkeys(MEMBERS, 1.0) | {"persistence": 0.0}
+
+    def _is_literal(self, settings: Settings) -> bool:
+        return not self._searched
+
+    def _held_out(self, settings: Settings, name: str, fold: Fold) -> Array:
+        train = np.sort(np.random.default_rng(0).permutation(fold[0])[:_MOST_FOLD_CASES])
+        member = clone(self.given).set_params(C=settings["C"]).member(name, self.sample[train])
+        return member(self.sample.rows[fold[1]])
+
+    def _shares(self, settings: Settings, folds: Iterable[int | None]) -> list[dict[str, float]]:
+        names = self._needed(settings)
+        chosen = shares_of({name: settings[name] for name in names}, names)
+        if self._is_literal(settings):
+            return [chosen for _ in folds]
+        self.prepare_trials([settings])
+        found = []
+        for fold in folds:
+            if (key := (*names, settings["C"], fold)) not in self._evidence:
+                self._evidence[key] = self._judged(names, settings["C"], fold)
+            priors, trust = self._evidence[key]
+            weights = self._n_origins * np.array([chosen.get(name, 0) for name in names])
+            weights += _PRIOR_ORIGINS * priors
+            weights *= trust / weights.sum()
+            weights += (1 - trust) * np.equal(names, "persistence")
+            found.append(shares_of(dict(zip(names, weights.tolist(), strict=True)), names))
+        return found
+
+    def _judged(self, names: list[str], C: float, without: int | None) -> tuple[Array, float]:
+        """Shares by each member's own loss, and how sure it is that they beat persistence.
+
+        In a random walk some member will seem to, and would then only add noise.
+        """
+        folds = [fold for fold in range(len(self.folds)) if fold != without] or [0]
+        losses = np.sqrt([self._losses[name, C][folds] for name in names]).sum(axis=1) + 1e-100
+        priors = (losses / losses.min()) ** _PRIOR_POWER
+        priors /= priors.sum()
+        if "persistence" not in self._searched:
+            return priors, 1.0
+        # The errors of origins within a horizon of each other are no news to each other.
+        n_stretches = self._n_origins / (len(self.folds) + 1) // self._last_step
+        gains = []
+        for fold in folds:
+            actual = self.sample.targets[self.folds[fold][1], 0]
+            errors = actual - priors @ [self._outputs[name, C][fold][:, 0] for name in names]
+            n_parts = int(np.clip(n_stretches, 1, _STRETCHES_PER_FOLD))
+            for part in np.array_split(np.column_stack([actual, errors]) ** 2, n_parts):
+                theirs, ours = part.sum(axis=0)
+                gains.append((theirs - ours) / (theirs + ours + 1e-300))
+        error = np.std(gains) / np.sqrt(max(len(gains) - 1, 1)) + 1e-9
+        return priors, float(np.clip(np.mean(gains) / error / _SURE, 0, 1))
