@@ -52,7 +52,7 @@ def predict_table(run: PathLike, data: Source, *, out: PathLike, **options: Any)
     table = model.read(data, given)
     results = model.predict_frame(table, asked)
     series = model.models[0].preprocessor.timeline.series  # the table has this column already
-    added, numeric = results.iloc[:, bool(series) :], numeric_names(model, table)
+    added, numeric = results.iloc[:, 1 if series else 0 :], numeric_names(model, table)
     whole, rows = table.whole or table, results.index.to_numpy()
     content = with_results(whole, added, out.suffix.lower(), numeric, rows=rows)
     out.parent.mkdir(parents=True, exist_ok=True)

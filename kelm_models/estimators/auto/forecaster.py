@@ -71,6 +71,7 @@ class AutoForecaster(Regressor, AutoKELM):
         # Errors count in the target's own units, so a large series matters more than a small one.
         # The square of its unit would leave little to learn from.
         weights = sample.weights * units / units.mean()
+        weights *= np.linspace(0.4, 1.6, len(units))  # later cases are more like those to come
         own = Sample(
             in_units(sample.rows, self.n_changes), sample.targets / units[:, None], weights
         )
@@ -134,6 +135,7 @@ def _ridge(products: Array, penalties: Array) -> Array:
 
 
 def _boosted_trees(sample: Sample) -> tuple[Predictor, Array]:
+    """They take no weights, which would make scikit-learn five times as slow to bin the rows."""
     rows, y = sample.rows, sample.targets[:, 0]
     starts, scaling = _band_starts(rows[:, STEP]), Scaling.standardising(rows)
     bands = bands_of(rows, starts)
@@ -142,7 +144,7 @@ def _boosted_trees(sample: Sample) -> tuple[Predictor, Array]:
     model = HistGradientBoostingRegressor(
         max_iter=n_trees,
         learning_rate=min(_TREE_RATES / n_trees, 0.12),
-        min_samples_leaf=max(40, len(y) // 1000),
+        min_samples_leaf=max(min(40, 2 + len(y) // 20), len(y) // 1000),
         max_features=0.3,
         max_depth=8,
         max_bins=63,
@@ -150,9 +152,7 @@ def _boosted_trees(sample: Sample) -> tuple[Predictor, Array]:
         random_state=0,
     )
     with threadpool_limits(1, "openmp"):  # other members have the other cores
-        model.fit(
-            scaling(rows), y / sizes[bands], sample.weights if np.ptp(sample.weights) else None
-        )
+        model.fit(scaling(rows), y / sizes[bands])
     # scikit-learn has no public way to read these trees. A test compares the predictions.
     trees: list[Any] = [own.nodes for (own,) in model._predictors]
     nodes, lengths = np.concatenate(trees), [*map(len, trees)]

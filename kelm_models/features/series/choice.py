@@ -159,7 +159,7 @@ class Chooser:
     def _changes(self, seasons: Sequence[int]) -> list[Lag]:
         """The target's recent values, its means, and its echoes from earlier seasons."""
         span, longest = self._span, self._forecast.memory
-        n_recent = 6 if span > 500 else 3
+        n_recent = int(np.clip(len(self._rows) // 40, 3, min(max(span // 4, 3), 16)))
         if self._is_given:
             n_recent = max(min(longest - 1, span // 8, _LONGEST_DELAY // 2), n_recent)
         lags = [Lag(0, lag) for lag in range(1, n_recent + 1)]

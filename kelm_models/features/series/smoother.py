@@ -16,7 +16,7 @@ from scipy.linalg import solve_triangular, toeplitz
 from kelm_models.arrays import Array
 
 _LEVELS, _SLOPES, _PATTERNS = (0, 0.5, 0.8, 0.95), (0.5, 0.8, 0.95, 0.99), (0.5, 0.9, 0.99)
-_ROUNDS = 40
+_ROUNDS = 25
 
 
 @dataclass
@@ -44,11 +44,15 @@ class Smoother:
     def fit(
         cls, windows: Array, seasons: Sequence[int], last_step: int, floor: float | None
     ) -> tuple[Smoother, float]:
-        """Also gives the loss, by which fits with and without logarithms compare."""
+        """Also gives the loss, by which fits with and without logarithms compare.
+
+        The ``windows`` are whole, and in the order of time.
+        """
         moves = _moves(windows, floor)
         n_moves = moves.shape[1]
         parts = _parts(n_moves + last_step, [s for s in seasons if s <= n_moves])
-        scatter = moves.T @ moves / len(moves)
+        weights = np.linspace(0.05, 1, len(moves))  # later windows are more like those to come
+        scatter = (moves.T * weights) @ moves / weights.sum()
         scale = np.trace(scatter) / n_moves or 1.0
         apart = np.abs(np.subtract.outer(*[np.arange(n_moves)] * 2))
         variances = np.full(len(parts), 1 / len(parts))
@@ -62,7 +66,7 @@ class Smoother:
             variances *= np.maximum(pull / push, 1e-2) ** 0.75
         loss = np.log(scale) + np.linalg.slogdet(covariances[apart])[1] / n_moves
         if floor is not None:
-            loss += 2 * np.log(np.maximum(windows, floor)).mean()
+            loss += 2 * np.average(np.log(np.maximum(windows, floor)).mean(axis=1), weights=weights)
         return cls(covariances, n_moves + 1, floor), float(loss)
 
     def __call__(self, windows: Array) -> Array:

@@ -20,8 +20,10 @@ from kelm_models.tuning.recipes.base import Settings
 _MOST_FOLD_CASES = 30_000
 # The searched weights count by the origins, against this many for the members' own losses.
 _PRIOR_ORIGINS, _PRIOR_POWER = 1000, -8
-# The members are trusted fully once they beat persistence by this many standard errors.
-_SURE, _STRETCHES_PER_FOLD = 1.5, 6
+# Trust in the members grows from none to full between these leads on persistence: in standard
+# errors, or as shares of its error.
+_EVIDENCE, _GAINS = (1, 3), (0.15, 0.3)
+_STRETCHES_PER_FOLD = 6
 
 
 class ForecastRecipe(AutoRecipe):
@@ -100,13 +102,16 @@ class ForecastRecipe(AutoRecipe):
             return priors, 1.0
         # The errors of origins within a horizon of each other are no news to each other.
         n_stretches = self._n_origins / (len(self.folds) + 1) // self._last_step
-        gains = []
+        parts = []
         for fold in folds:
             actual = self.sample.targets[self.folds[fold][1], 0]
             errors = actual - priors @ [self._outputs[name, C][fold][:, 0] for name in names]
             n_parts = int(np.clip(n_stretches, 1, _STRETCHES_PER_FOLD))
-            for part in np.array_split(np.column_stack([actual, errors]) ** 2, n_parts):
-                theirs, ours = part.sum(axis=0)
-                gains.append((theirs - ours) / (theirs + ours + 1e-300))
-        error = np.std(gains) / np.sqrt(max(len(gains) - 1, 1)) + 1e-9
-        return priors, float(np.clip(np.mean(gains) / error / _SURE, 0, 1))
+            parts += np.array_split(np.column_stack([actual, errors]) ** 2, n_parts)
+        theirs, ours = np.sqrt([part.mean(axis=0) for part in parts if len(part)]).T
+        error = np.std(theirs - ours) / np.sqrt(max(len(ours) - 1, 1)) + 1e-100
+        by_evidence = np.interp(np.mean(theirs - ours) / error, _EVIDENCE, [0, 1])
+        by_gain = np.interp(1 - ours.sum() / (theirs.sum() + 1e-100), _GAINS, [0, 1])
+        # On a long series, even members that have nothing to learn add little noise.
+        by_length = self._n_origins**2 / (self._n_origins**2 + (2 * _PRIOR_ORIGINS) ** 2)
+        return priors, float(max(by_evidence, by_gain, by_length))
