@@ -1,4 +1,4 @@
-"""Default settings on the source articles' tables, on long tables, on series and on text."""
+"""Default settings on the source articles' tables, on long tables and on text."""
 
 import json
 import tempfile
@@ -95,21 +95,6 @@ def large(data):
     return markdown_table(["Rows", "Seconds", "Peak MiB", "RMSE", "/ trees"], rows)
 
 
-def series(data):
-    rows = []
-    for file, target, options in [
-        ("gas_turbine.csv", "nox_mg_m3", {}),
-        ("AirQualityUCI.csv", "C6H6(GT)", {"missing": -200}),
-    ]:
-        for lags in (3, 24):
-            with tempfile.TemporaryDirectory() as out:
-                found = tune_table(data / file, target=target, out=out, lags=lags, **options)
-            rows.append(
-                [target, lags, found["test"]["rmse"], found["baselines"]["persistence"]["rmse"]]
-            )
-    return markdown_table(["Target", "Lags", "RMSE", "Persistence"], rows)
-
-
 def text(data):
     by_label, rows = pd.read_csv(data / "news_zh.csv").groupby("label"), []
     with tempfile.TemporaryDirectory() as folder:
@@ -129,5 +114,5 @@ def text(data):
 
 
 if __name__ == "__main__":
-    parts = airfoil, classification, large, series, text
+    parts = airfoil, classification, large, text
     run_chosen({part.__name__: part for part in parts}, __doc__)
