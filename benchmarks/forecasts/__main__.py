@@ -3,6 +3,7 @@
 import tempfile
 import time
 import warnings
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -71,7 +72,7 @@ def _with_daily_updates(series: Series) -> list:
     keys, issued, costs = [name for name in ("series", "time") if name in frame], [], []
     with tempfile.TemporaryDirectory() as run, warnings.catch_warnings(action="ignore"):
         tuned(frame[frame["time"] < start], run, jobs=1, refit_all=True)
-        for day, end in zip(days, days[1:], strict=False):
+        for day, end in pairwise(days):
             rows = frame[(frame["time"] >= day) & (frame["time"] < end)]
             if rows["y"].notna().any():
                 issued.append(load_model(run).predict_frame(frame[frame["time"] < end][-3000:]))

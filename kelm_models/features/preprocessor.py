@@ -166,10 +166,10 @@ class Preprocessor:
     ) -> Array:
         """Learn from the training features how to reduce them, and do so. ``keep`` stay if flat."""
         frame = pd.DataFrame(features, copy=False)
-        kept = np.flatnonzero(frame.max() > frame.min())
-        if not len(kept):
+        varied = np.flatnonzero(frame.max() > frame.min())
+        kept = np.union1d(varied, np.array(keep, np.intp))
+        if not len(kept if self.forecast else varied):  # a straight line has the same changes
             raise ValueError("No column varies over the training rows.")
-        kept = np.union1d(kept, np.array(keep, np.intp))
         fill = frame.median().to_numpy()
         if limit or pca:
             features = np.where(np.isnan(features), fill, features)

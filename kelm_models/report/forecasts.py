@@ -45,9 +45,9 @@ def add_test_period(page: Page, draw: Figures, data: SplitData, results: pd.Data
             apart = np.diff(part["spot"], prepend=part["spot"].iloc[0])
             # A soft sensor's target may be measured only now and then.
             part = part.assign(follows_gap=apart > 1.5 * np.quantile(apart, 0.75))
-            title = (
-                Message("{n} step(s) ahead", n=int(step)) if step else Message("Test rows in order")
-            )
+            title = Message("Test rows in order")
+            if np.ptp(steps):
+                title = Message("{n} step(s) ahead", n=int(step))
             page.figures(draw.series(_titled(name, title), part, Message("Time")))
             if len(part) > 2 * CLOSE_UP_ROWS and step == steps.max() and not name:
                 title = Message("The latest test rows")

@@ -111,7 +111,6 @@ def test_a_changed_run_is_refused_and_left_as_it_was(kelm, table, change, messag
         (f"{QUICK} --folds 400", "Too few rows"),
         (f"{QUICK} --test-size 20", "--test-size must be"),
         ("tune few.csv --target last --out run --lags 9", "Too few rows"),
-        (f"{QUICK} --horizon 2", "--horizon needs --lags"),
         (f"{QUICK} --param C=9:1", "the lower first"),
         (f"{QUICK} --sampler bees", "Unknown sampler"),
         (f"{TUNE} --out few.csv", "is a file"),

@@ -34,7 +34,9 @@ def pumps(n=240):
     wave = 10 + np.sin(np.arange(n) * np.pi / 12)
     return pd.concat(
         [
-            pd.DataFrame({"when": times, "pump": name, "y": size * (wave + rng.normal(size=n) / 20)})
+            pd.DataFrame(
+                {"when": times, "pump": name, "y": size * (wave + rng.normal(size=n) / 20)}
+            )
             for name, size in (("North", 1), ("South", 30), ("West", 1000))
         ],
         ignore_index=True,
@@ -90,7 +92,7 @@ def test_series_that_take_turns_get_a_question():
     frame = pumps()
     frame["when"] += pd.to_timedelta(20 * pd.factorize(frame["pump"])[0], "min")
     frame = frame.sort_values("when")
-    with pytest.raises(ValueError, match="3 series that take turns.*--series-column pump"):
+    with pytest.raises(ValueError, match=r"3 series that take turns.*--series-column pump"):
         tune(frame, lags=3)
     tune(frame, lags=3, series_column="pump")
     assert (held_out()["target_time"] - held_out()["origin"] == pd.Timedelta("1h")).all()
@@ -186,7 +188,9 @@ def test_a_soft_sensor_learns_from_rare_measurements():
 def test_a_random_walk_gets_persistence_and_intervals_that_grow_with_the_root():
     y = np.random.default_rng(0).normal(size=3000).cumsum()
     found = tune(pd.DataFrame({"y": y}), horizon="1:9")
-    assert found["test"]["rmse"] / found["baselines"]["persistence"]["rmse"] == pytest.approx(1, abs=0.02)
+    assert found["test"]["rmse"] / found["baselines"]["persistence"]["rmse"] == pytest.approx(
+        1, abs=0.02
+    )
     widths = [own["interval_width"] for own in found["by_step"].values()]
     assert_allclose(widths, 2 * 1.645 * np.sqrt(range(1, 10)), rtol=0.15)
     assert (np.diff(widths) > 0).all()
@@ -197,7 +201,10 @@ def test_intervals_follow_errors_that_no_feature_foretells():
     frame = pd.DataFrame({"t": range(2400), "y": lfilter([1], [1, -0.5], noise)})
     tune(frame[:1000], lags=1, time_column="t")
     assert score_table("run", frame[1000:])["stale"]
-    held = [update_run("run", frame[at - 1 : at + 200])["updates"][-1]["coverage"] for at in range(1000, 2400, 200)]
+    held = [
+        update_run("run", frame[at - 1 : at + 200])["updates"][-1]["coverage"]
+        for at in range(1000, 2400, 200)
+    ]
     assert held[0] < 0.6
     assert np.mean(held[2:]) == pytest.approx(0.9, abs=0.04)
 

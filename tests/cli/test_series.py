@@ -58,11 +58,14 @@ def test_windows_worked_by_hand():
     hours = np.array([*range(20), 21, 22, *range(24, 60)])
     frame = pd.DataFrame({"hour": hours, "flow": 100.5 + hours, "level": hours + 0.5})
     problem = problem_of(frame, time_column="hour", lags=3, horizon=2)
-    rows = dict(zip(problem.y - 0.5, problem.X[:, ::2] - 0.5, strict=True))
+    names = problem.preprocessor.feature_names()
+    back = problem.X[:, [names.index(f"level lag {lag} relative") for lag in (1, 2)]]
+    rows = dict(
+        zip(problem.y - 0.5, back + problem.previous[problem.train, None] - 0.5, strict=False)
+    )
     assert min(rows) == 4 and not {20, 22, 23, 25} & set(rows)
-    assert rows[9].tolist() == [7, 6, 5]
-    assert rows[24].tolist() == [22, 21, 21]  # hour 20 is missing; 19 must not pass for it
-    assert_array_equal(problem.X[:, 1::2], problem.X[:, ::2] + 100)
+    assert rows[9].tolist() == [6, 5]
+    assert rows[24].tolist() == [21, 21]  # hour 20 is missing; 19 must not pass for it
     assert problem.y[problem.train].max() <= problem.previous[problem.test].min()
     times = problem.groups[problem.train]
     assert all(
@@ -105,7 +108,7 @@ def test_months_are_steps_and_a_repeated_time_is_named():
     )
     problem = problem_of(frame, lags=2)
     assert len(problem.y) == 38
-    ahead = problem.preprocessor.forecast.ahead(problem.groups[:-1])
+    ahead = problem.preprocessor.forecast.clock.ahead(problem.groups[:-1], problem.steps[:-1])
     assert_array_equal(ahead, problem.groups[1:])
     with pytest.raises(ValueError, match=r"line 41 has the time of .*line 8"):
         problem_of(pd.concat([frame, frame[7:8]]), lags=2)
@@ -113,8 +116,8 @@ def test_months_are_steps_and_a_repeated_time_is_named():
 
 def test_air_quality_as_it_is(shared_data):
     problem = problem_of(shared_data / "AirQualityUCI.csv", "C6H6(GT)", missing=-200, lags=2)
-    assert problem.preprocessor.forecast.step == 3600
-    assert (problem.y[0], problem.previous[0], problem.X.min()) == (9.0, 9.4, -1.9)
+    assert problem.preprocessor.forecast.clock.step == 3600
+    assert (problem.y[0], problem.previous[0], problem.y.min()) == (9.0, 9.4, 0.1)
 
 
 @pytest.mark.parametrize("is_numeric", [False, True])

@@ -169,7 +169,10 @@ def test_a_forecast_of_working_days_passes_over_weekends_and_holidays():
     data = split(noise(len(days), date=days), lags=2)
     assert data.rows.tolist() == list(range(2, len(days)))
     assert (data.origins == data.rows - 1).all()
-    assert as_moments(data.preprocessor.forecast.ahead(data.groups[-1:])) == "2024-06-17"
+    assert (
+        as_moments(data.preprocessor.forecast.clock.ahead(data.groups[-1:], data.steps[-1:]))
+        == "2024-06-17"
+    )
 
 
 def test_a_calendar_that_repeats_is_no_overlap():

@@ -97,8 +97,6 @@ def test_a_forecast_is_scored_at_its_target_times(tmp_path):
     ).dropna()
     found = score_table(tmp_path, rows[200:])
     assert (found["rows"], found["bias"]) == (len(errors), pytest.approx(errors.mean()))
-    with pytest.raises(ValueError, match="does not take a forecast"):
-        update_run(tmp_path, rows[200:])
 
 
 @pytest.mark.parametrize("n_new", [6, 200])

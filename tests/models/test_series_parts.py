@@ -29,7 +29,7 @@ def seconds(moments):
 @pytest.mark.parametrize(
     ("moments", "cycles"),
     [
-        (pd.date_range("2024-03-25", periods=200, freq="h", tz=BERLIN), [24, 168]),
+        (pd.date_range("2024-03-25", periods=200, freq="h", tz=BERLIN), [24, 168, 8766]),
         (pd.date_range("2024-02-20", periods=300, freq="D", tz=BERLIN), [7, 365]),
         (pd.date_range("2023-01-01", periods=60, freq="MS", tz=BERLIN), [12]),
         (pd.date_range("2023-01-31", periods=40, freq="QE"), [4]),
@@ -37,7 +37,7 @@ def seconds(moments):
         (pd.date_range("2023-01-02", periods=60, freq="28D"), [13]),
         (pd.bdate_range("2024-01-01", periods=90), [5]),
         (pd.bdate_range("2024-01-01", periods=90, freq="C", weekmask="Sun Mon Tue Wed Thu"), [5]),
-        (HOURS[(HOURS.dayofweek < 5) & (HOURS.hour >= 9) & (HOURS.hour < 17)], [8, 40]),
+        (HOURS[(HOURS.day_of_week < 5) & (HOURS.hour >= 9) & (HOURS.hour < 17)], [8, 40]),
     ],
 )
 def test_a_clock_continues_the_calendar_of_its_first_half(moments, cycles):
@@ -79,7 +79,9 @@ def test_times_are_written_as_the_table_writes_them(pattern, freq):
 
 def test_each_series_has_its_own_repeated_hour():
     hours = pd.date_range("2023-10-27", periods=120, freq="h", tz=BERLIN).repeat(2)
-    frame = pd.DataFrame({"time": hours.tz_localize(None), "rig": [7, 9] * 120, "y": np.sin(range(240))})
+    frame = pd.DataFrame(
+        {"time": hours.tz_localize(None), "rig": [7, 9] * 120, "y": np.sin(range(240))}
+    )
     dataset = Dataset.read(frame, "y", DataOptions(horizon=1, time_zone=BERLIN))
     assert dataset.timeline.series.name == "rig"
     assert_array_equal(dataset.timeline.times(dataset.values), seconds(hours))

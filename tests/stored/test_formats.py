@@ -19,6 +19,7 @@ from kelm_models import (
     compare_table,
     design_table,
     load_model,
+    score_table,
     tune_table,
     update_run,
 )
@@ -27,7 +28,12 @@ from kelm_models.runs.model_file import model_bytes
 from optuna_swarm import BatchedSQLiteStorage, DBOSampler
 
 HERE = Path(__file__).parent
-MODELS = sorted(path for path in HERE.glob("format_*/**/*.skops") if path.stem != "rows")
+# The test predictions of a forecast lack their history, so its rows stand beside a copy of it.
+MODELS = sorted(
+    path
+    for path in HERE.glob("format_*/**/*.skops")
+    if path.stem != "rows" and not re.search("(forecast|format_6)/run", path.as_posix())
+)
 
 
 @pytest.fixture
@@ -67,6 +73,7 @@ def test_an_earlier_model_gains_warnings(name):
 
 def test_the_stored_models_have_every_kind_of_record():
     texts = [skops.io.loads(model_bytes(load_model(path).stored))["description"] for path in MODELS]
+    texts += [skops.io.load(path)["description"] for path in MODELS if "format_3" in path.parts]
     tags = set(re.findall(r'"tag": "(\w+)"', "".join(texts)))
     assert tags == set(SCHEMA)
 
@@ -140,6 +147,28 @@ def test_a_run_of_several_targets_designs_updates_and_resumes(stored):
         own = step()["targets"]["strength"]
         assert [update["rows"] for update in own["updates"]] == [2, 2]
         assert own["rows"] == {"train": 32, "test": 8}
+
+
+def test_a_forecast_updates_and_resumes(stored):
+    rows, options = pd.read_csv("format_6/data.csv"), {"horizon": "1:2", "known": "plan"}
+    before = trials("format_6/run/study.db")
+    assert [own["rows"] for own in update_run("format_6/run", rows)["updates"]] == [4, 4]
+    found = tune_table(rows[:-8], target="flow", out="format_6/run", trials=16, **options)
+    assert (found["trials"], len(found["updates"])) == (16, 2)
+    assert trials("format_6/run/study.db")[:8] == before
+
+
+def test_an_earlier_forecast_scores_and_is_left_as_it_is(stored):
+    run, data = Path("format_5/forecast/run"), "format_5/forecast/data.csv"
+    before = {path: path.read_bytes() for path in run.iterdir()}
+    assert score_table(run, data)["rows"] == 57
+    for step in (
+        lambda: update_run(run, data),
+        lambda: tune_table(data, target="flow", out=run, model="kelm", lags=2, horizon=2),
+    ):
+        with pytest.raises(ValueError, match="Its model still works, and a new search needs a new"):
+            step()
+    assert {path: path.read_bytes() for path in before} == before
 
 
 def test_a_study_resumes_with_its_seed_and_budget(stored):

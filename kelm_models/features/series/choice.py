@@ -64,7 +64,7 @@ class Chooser:
             forecast = self._smoothed(forecast)
             lags = self._within(self._changes(seasons))
             if not self._is_given:
-                forecast.least = max(min(max([4, *seasons[:1]]), self._span // 4), 1)
+                forecast.least = max(min(max([4, *seasons[:1]]), 24, self._span // 4), 1)
         elif forecast.last:
             echoes = [Lag(0, n, stride=n, from_target=True) for n in cycles if n < self._span / 4]
             recent = [*(Lag(0, lag) for lag in range(3)), Lag(0, 0, 8), *echoes]
