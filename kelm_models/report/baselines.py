@@ -28,6 +28,8 @@ _FORESTS, _TREES_EACH = 10, 10
 
 
 def baseline_cases(data: SplitData, seed: int) -> Rows:
+    if len(data.dataset.options.steps) > 1:  # it has no trees
+        return data.train
     width = 1 if sparse.issparse(data.X) else data.X.shape[1]
     size = min(_MOST_ROWS, max(3000, _MOST_VALUES // width))
     if data.split == "time":

@@ -123,8 +123,10 @@ def split_in_words(data: SplitData) -> str:
         unit=Message("working day(s)") if forecast.clock.in_working_days else Message("step(s)"),
         lags=forecast.memory,
     )
-    seasons = [Message("It has a season of {n:,} steps.", n=n) for n in forecast.seasons]
-    return joined([words, ahead, *seasons], " ")
+    seasons = Message(
+        "Its seasons, in steps: {lengths}.", lengths=joined(map(str, forecast.seasons))
+    )
+    return joined([words, ahead, *[seasons] * bool(forecast.seasons)], " ")
 
 
 def reading_summary(splits: Sequence[SplitData]) -> list[str]:

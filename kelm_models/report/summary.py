@@ -238,7 +238,12 @@ def cautions(metrics: dict[str, Any]) -> Iterator[str]:
             "test_predictions.csv says why.",
             n=n_flagged,
         )
-    if n_empty := metrics["rows"]["test"] - n_rows:
+    if (n_empty := metrics["rows"]["test"] - n_rows) and "known" in metrics["settings"]:
+        yield Message(
+            "{n:,} test row(s) lack an input that should be known, so they were not scored.",
+            n=n_empty,
+        )
+    elif n_empty:
         yield Message("{n:,} test row(s) have no inputs, so they were not scored.", n=n_empty)
     if (count := metrics["test_scorings"]) > 1:
         yield Message(
@@ -274,6 +279,10 @@ def remarks(metrics: dict[str, Any]) -> Iterator[str]:
             yield Message("Some of the table's own targets lie outside those limits.")
         if low is None and least >= 0 and metrics["split_kind"] == "time":
             yield Message("If the target cannot be negative, add --target-range 0: to say so.")
+    if "by_step" in metrics and "interval_coverage" in metrics:
+        yield Message(
+            "The intervals adapted through the test. To keep them so, run kelm update often."
+        )
     if (n := metrics["search_rows"]) < n_train:
         yield Message("The search used {n:,} of the {total:,} training rows.", n=n, total=n_train)
     if metrics["approximate"]:

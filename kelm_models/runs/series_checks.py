@@ -20,7 +20,7 @@ from kelm_models.runs.table_model import TableModel
 from kelm_models.tuning.objective import Objective
 from kelm_models.tuning.tuner import TuningResult
 
-_PERIODS = 4
+_PERIODS, _MOST_CASES_FOR_MANY_FITS = 4, 6000
 
 
 def gain_from_updates(
@@ -37,7 +37,9 @@ def gain_from_updates(
         data.history.grid.times[own[data.test]] for own in (data.origins, data.rows)
     )
     moments = np.unique(origins)
-    starts = np.unique(moments[np.arange(_PERIODS) * len(moments) // _PERIODS])
+    is_quick = objective.recipe.takes_all_rows or len(data.train) <= _MOST_CASES_FOR_MANY_FITS
+    n_periods = _PERIODS if is_quick else 2
+    starts = np.unique(moments[np.arange(n_periods) * len(moments) // n_periods])
     periods = np.searchsorted(starts, origins, side="right") - 1
     frames = [results[periods == 0]]
     # A class that only the test period has is one that the model has no place for.

@@ -38,14 +38,15 @@ def learn_adaptive_interval(data: SplitData, cases: Rows, predicted: Array) -> A
     floor = 0.1 * np.nan_to_num(conditions.moves).mean(axis=0) + 1e-100
     terms = conditions.terms(floor)
     scaling = Scaling.standardising(terms)
-    fitted = GammaRegressor(alpha=_PRIOR_ORIGINS / n_origins, solver="newton-cholesky")
+    fitted = GammaRegressor(alpha=_PRIOR_ORIGINS / n_origins)
     fitted.fit(scaling(terms), sizes / by_step[conditions.steps])
     slopes = fitted.coef_ / scaling.spread
     trend = Layer(slopes[:, None], np.array([fitted.intercept_ - scaling.offset @ slopes]))
 
     times, grid = np.asarray(data.groups)[cases], history.grid
     moments = np.unique(times)
-    rate = float(np.clip(2.5 / np.sqrt(grid.ages[forecasts.origins].max() + 1), 0.02, 0.3))
+    # A short series has few steps in which to mend its factor, while a long one can be calm.
+    rate = float(np.clip(18 / (grid.ages[forecasts.origins].max() + 1) ** 0.7, 0.025, 0.7))
     deviation = float(np.abs(learned - learned.mean()).mean())
     reach = Clamp.around(terms)
     interval = AdaptiveInterval(by_step, floor, reach, trend, sizes, sizes, deviation, rate, [])
