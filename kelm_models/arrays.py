@@ -1,14 +1,14 @@
 """Names for the array types used throughout."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[np.float64]
-Rows: TypeAlias = NDArray[np.intp]
-Mask: TypeAlias = NDArray[np.bool_]
-Labels: TypeAlias = NDArray[Any]
+type Array = NDArray[np.float64]
+type Rows = NDArray[np.intp]
+type Mask = NDArray[np.bool_]
+type Labels = NDArray[Any]
 # An array, or one of SciPy's sparse matrices, which ship no types.
-Matrix: TypeAlias = Any
-Fold: TypeAlias = tuple[Rows, Rows]
+type Matrix = Any
+type Fold = tuple[Rows, Rows]

@@ -1,7 +1,5 @@
 """Completing docstrings, so that a parameter which many public names share is described once."""
 
-from __future__ import annotations
-
 import inspect
 import re
 from collections.abc import Iterable

@@ -1,12 +1,9 @@
 """Measures of how well outputs match targets, for the search and for the report alike."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,7 +14,7 @@ from kelm_models.messages import Message, joined
 from kelm_models.predictors.tasks import Task
 
 # By the metric's name. One that is not defined on the given rows is None.
-Scores: TypeAlias = dict[str, float | None]
+type Scores = dict[str, float | None]
 
 
 @dataclass(frozen=True)
@@ -59,7 +56,7 @@ class Metric:
         return {name: mean for name, mean in means.items() if math.isfinite(mean)}
 
 
-def _mean(values: Array, weights: Array) -> Array:
+def _mean(values: Labels, weights: Array) -> Array:
     return weights @ values / weights.sum()
 
 

@@ -11,13 +11,11 @@ import subprocess
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, Literal, ParamSpec, Self, TypeAlias, TypeVar, get_args, get_origin
+from typing import Any, Literal, Self, get_args, get_origin
 
 from kelm_models.docstrings import with_entries_of
 
-PathLike: TypeAlias = str | os.PathLike[str]
-_Arguments = ParamSpec("_Arguments")
-_Result = TypeVar("_Result")
+type PathLike = str | os.PathLike[str]
 
 SEARCH_ROWS = 3000
 MOST_DESIGNS = 10_000
@@ -353,18 +351,18 @@ class CompareOptions(SearchOptions):
         self._at_least(seeds=1, population=4)
 
 
-def takes_options(
+def takes_options[**Arguments, Result](
     *groups: type[_Options],
-) -> Callable[[Callable[_Arguments, _Result]], Callable[_Arguments, _Result]]:
+) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
     """Show the fields of ``groups`` in place of ``**options``, in a signature and its docstring."""
 
-    def decorate(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    def decorate(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
         own = inspect.signature(function)
         keywords = [p for group in groups for p in inspect.signature(group).parameters.values()]
         signature = own.replace(parameters=[*list(own.parameters.values())[:-1], *keywords])
 
         @functools.wraps(function)
-        def checked(*args: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
+        def checked(*args: Arguments.args, **options: Arguments.kwargs) -> Result:
             if unknown := options.keys() - signature.parameters.keys():
                 raise TypeError(
                     f"{function.__name__}() got an unexpected keyword argument {min(unknown)!r}"

@@ -4,8 +4,6 @@
 what is stored. A new field goes last, with a default for the records that lack it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import fields, is_dataclass
 from pkgutil import resolve_name

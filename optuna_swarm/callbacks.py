@@ -1,7 +1,5 @@
 """Callbacks for ``study.optimize``."""
 
-from __future__ import annotations
-
 from datetime import datetime
 from typing import NamedTuple
 

@@ -1,11 +1,9 @@
 """Minimising a plain function over a box, with no study."""
 
-from __future__ import annotations
-
 import math
 import secrets
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from scipy.optimize import Bounds, OptimizeResult
@@ -17,8 +15,8 @@ from optuna_swarm.engine.evaluation import FAILURE, plain_scores
 from optuna_swarm.engine.generations import generations
 from optuna_swarm.engine.schedule import SMALLEST_POPULATION, Schedule, whole_number
 
-Function: TypeAlias = Callable[[Array], Any]
-BoundsLike: TypeAlias = Sequence[Sequence[float]] | Array | Bounds
+type Function = Callable[[Array], Any]
+type BoundsLike = Sequence[Sequence[float]] | Array | Bounds
 
 
 def minimize(
@@ -100,7 +98,7 @@ def box_of(bounds: BoundsLike) -> Box:
     pairs = np.column_stack([bounds.lb, bounds.ub]) if isinstance(bounds, Bounds) else bounds
     try:
         low, high = np.array([(float(low), float(high)) for low, high in pairs]).T.copy()
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(
             f"bounds must have a pair (low, high) for each coordinate, as [(-5, 5)] * 30 has, got "
             f"{bounds!r}."

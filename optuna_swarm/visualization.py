@@ -1,7 +1,5 @@
 """Plotly figures of any study, by generation. Without generations, ten trials count as one."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections import Counter, defaultdict

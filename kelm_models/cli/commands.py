@@ -4,7 +4,7 @@ import warnings
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any
 
 from cyclopts import App, Group, Parameter
 
@@ -35,7 +35,7 @@ _DESIGNS = Parameter(name="*", consume_multiple=True, group=Group("The designs",
 _CANDIDATES = Parameter(
     name="*", consume_multiple=True, group=Group("Reading --candidates", sort_key=2)
 )
-_Storage: TypeAlias = Annotated[
+_Storage = Annotated[
     str | None,
     Parameter(
         env_var="KELM_STORAGE", help="A database URL or a .log journal, for several workers."

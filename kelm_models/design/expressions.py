@@ -1,7 +1,5 @@
 """Aims and limits as people write them. They are parsed into a tree of sums and products."""
 
-from __future__ import annotations
-
 import ast
 import difflib
 import operator
@@ -9,7 +7,7 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +15,7 @@ from kelm_models.arrays import Array
 from kelm_models.io.table import first_few, plain, tidy, without_unit
 
 # A number, the key of a quantity, or an operation on two trees.
-_Tree: TypeAlias = "float | str | tuple[Any, _Tree, _Tree]"
+type _Tree = float | str | tuple[Any, _Tree, _Tree]
 
 _OPERATIONS = {
     ast.Add: operator.add,
@@ -146,7 +144,7 @@ class Parser:
             if len(parts[::2]) > most:
                 raise SyntaxError
             trees = [_tree(ast.parse(part.strip(), mode="eval").body, keys) for part in parts[::2]]
-        except (SyntaxError, RecursionError, OverflowError):
+        except SyntaxError, RecursionError, OverflowError:
             raise ValueError(
                 f"Cannot read {text!r}. Write columns and numbers with + - * / and brackets, a "
                 "point before decimals, and in a limit one of <=, >= or =."

@@ -1,11 +1,9 @@
 """Judging designs: by the limits that they break, their chance of meeting them, and their aims."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -14,7 +12,7 @@ from kelm_models.arrays import Array, Labels
 from kelm_models.design.expressions import Expression, Limit
 
 # Each design's inputs and results, by their column names.
-Quantities: TypeAlias = dict[str, Labels]
+type Quantities = dict[str, Labels]
 
 # This quantity is a design's distance from the data, in units of the one that brings a warning.
 REMOTENESS = "\0remoteness"

@@ -4,8 +4,6 @@ An interval also holds the noise of a measurement, which no further experiment c
 only the part that one can.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.linalg import solve_triangular
 

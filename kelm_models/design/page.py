@@ -1,7 +1,5 @@
 """The page that shows designs among the measured rows."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import combinations

@@ -1,7 +1,5 @@
 """Searching the inputs with our samplers, and choosing designs from all that they tried."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -138,8 +136,8 @@ def best_designs(
     values = {own.name: designs[own.name][order] for own in inputs}
     for apart in (_APART, _APART / 3, _APART / 10):
         while len(chosen) < n_wanted and (far := np.flatnonzero(gaps > apart)).size:
-            chosen.append(far[0])
-            gaps = np.minimum(gaps, _gaps(inputs, values, far[0]))
+            chosen.append(int(far[0]))
+            gaps = np.minimum(gaps, _gaps(inputs, values, chosen[-1]))
     return order[np.sort(chosen)]
 
 

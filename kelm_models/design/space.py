@@ -1,7 +1,5 @@
 """The inputs that a design may take, as a unit cube that the samplers can search."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -162,7 +160,7 @@ class DesignSpace:
             matrix = np.where(is_whole, matrix.round(), matrix)
         if len(weights) > 1 and not is_whole.all():  # Rounding would break one to mend another.
             return matrix
-        matrix = np.column_stack([*map(Input.rounded, self._numbers, matrix.T)])
+        matrix = np.column_stack([*map(Input.rounded, self._numbers, matrix.T, strict=True)])
         for own, constant in zip(weights, constants, strict=True):
             for j in sorted(np.flatnonzero(own), key=lambda j: (not is_whole[j], -abs(own[j]))):
                 step = -(matrix @ own + constant) / own[j]

@@ -1,10 +1,8 @@
 """What all our estimators share: scikit-learn's contract around a ``solve`` method."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self, TypeAlias, TypeVar, dataclass_transform
+from typing import Any, Self, dataclass_transform
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -27,15 +25,13 @@ from kelm_models.linalg.samples import Sample
 from kelm_models.predictors.layers import Predictor
 from kelm_models.predictors.tasks import MAX_CLASSES, Task
 
-ClassWeight: TypeAlias = Mapping[Any, float] | str | None
+type ClassWeight = Mapping[Any, float] | str | None
 
 ILL_CONDITIONED = "The model's matrix is ill-conditioned. Scale the features, or lower C or degree."
 
-_Class = TypeVar("_Class")
-
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
-def parameters(cls: type[_Class]) -> type[_Class]:
+def parameters[Class](cls: type[Class]) -> type[Class]:
     """Give an estimator a constructor that stores its fields and those that it inherits.
 
     Its docstring gains the ``Args`` and ``Attributes`` of its base classes.

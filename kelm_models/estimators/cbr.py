@@ -1,7 +1,5 @@
 """Case-based reasoning: retrieve the most similar cases, and reuse the mean of their outcomes."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Self
 

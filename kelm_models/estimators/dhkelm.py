@@ -1,7 +1,5 @@
 """The two deep forms of the hybrid KELM."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

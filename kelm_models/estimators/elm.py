@@ -1,7 +1,5 @@
 """The extreme learning machine (Huang, Zhu and Siew 2006): a random layer, then least squares."""
 
-from __future__ import annotations
-
 from functools import reduce
 
 import numpy as np

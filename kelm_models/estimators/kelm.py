@@ -1,7 +1,5 @@
 """The kernel extreme learning machine (Huang, Zhou, Ding and Zhang 2012)."""
 
-from __future__ import annotations
-
 import warnings
 from typing import Any, Literal
 

@@ -4,8 +4,6 @@ They are settled before the search and not refitted, so that tuned parameters su
 mean the same whichever rows the pipeline is later fitted on.
 """
 
-from __future__ import annotations
-
 from typing import Any, Self
 
 import numpy as np
@@ -109,5 +107,5 @@ def table_to_encode(X: Any) -> pd.DataFrame | None:
         return X
     try:
         return X if np.isnan(X.to_numpy(float)).any() else None
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return X

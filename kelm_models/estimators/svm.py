@@ -1,7 +1,5 @@
 """scikit-learn's support vector machines with an RBF kernel, their fit kept as plain arrays."""
 
-from __future__ import annotations
-
 from itertools import combinations
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What the training rows looked like, and the ways in which a new row lies outside them."""
 
-from __future__ import annotations
-
 import sys
 import traceback
 import warnings

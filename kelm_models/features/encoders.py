@@ -1,12 +1,9 @@
 """From a column's values to features. Everything is learned from training rows, without targets."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -77,7 +74,7 @@ class Calendar:
         return np.hstack([np.sin(angles), np.cos(angles), *trend]).round(12)
 
 
-Encoder: TypeAlias = AsNumber | OneHot | Calendar | TermWeights
+type Encoder = AsNumber | OneHot | Calendar | TermWeights
 
 
 def encoder_for(column: Column, values: Labels, stays_sparse: bool) -> Encoder:

@@ -1,7 +1,5 @@
 """The folds that a search is scored on. For a long table, they cover a sample of its rows."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """The fitted steps from a table's columns to a model's features. A model file stores them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """A data set divided into training and test rows, as features and targets."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple

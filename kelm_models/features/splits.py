@@ -3,8 +3,6 @@
 Where all rows differ, the random ones are scikit-learn's splits for the same seed.
 """
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Iterator
 from typing import Any

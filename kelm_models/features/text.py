@@ -1,7 +1,5 @@
 """Free text as TF-IDF features, for languages with and without spaces between their words."""
 
-from __future__ import annotations
-
 import operator
 import re
 from dataclasses import dataclass
@@ -21,7 +19,7 @@ def terms(text: str) -> list[str]:
     """The words of a text. In scripts without spaces, its characters and pairs of characters."""
     found = _WORD.findall(text)
     for run in UNSPACED_RUN.findall(text):
-        found += [*run, *map(operator.add, run, run[1:])]
+        found += [*run, *map(operator.add, run, run[1:], strict=False)]
     return found
 
 

@@ -1,11 +1,9 @@
 """A column's cells as values: numbers and seconds with NaN for a gap, or words with ""."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -30,9 +28,9 @@ from kelm_models.io.numbers import (
 from kelm_models.io.table import Table, as_text, distinct_cells, holds_numbers, plain, tidy
 from kelm_models.messages import Message
 
-Role: TypeAlias = Literal["number", "category", "text", "date", "clock"]
+Role = Literal["number", "category", "text", "date", "clock"]
 # Each column's values, by its name.
-Values: TypeAlias = Mapping[str, Labels]
+type Values = Mapping[str, Labels]
 
 
 @dataclass

@@ -1,7 +1,5 @@
 """A table, and any table of test rows, read into values: each column with its role."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Collection, Sequence
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """Settling which number of a date is the day, and which century a two-digit year is in."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from kelm_models.arrays import Array
@@ -95,7 +93,9 @@ def _is_evenly_spaced(times: Array) -> bool:
     """Whether no gap is long beside the whole span. Weekends and short outages are allowed."""
     moments = np.unique(times[~np.isnan(times)])
     steps = np.diff(moments)
-    return len(moments) >= _FEWEST_MOMENTS and np.median(steps) * len(steps) > 0.5 * steps.sum()
+    return bool(
+        len(moments) >= _FEWEST_MOMENTS and np.median(steps) * len(steps) > 0.5 * steps.sum()
+    )
 
 
 def _first_year(short_years: Array) -> int:

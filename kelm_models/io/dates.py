@@ -4,8 +4,6 @@ A cell's *shape* is its text with every digit replaced by 9. A column has only a
 each is matched against the patterns once, and all its cells are then converted as arrays.
 """
 
-from __future__ import annotations
-
 import re
 import zoneinfo
 from collections.abc import Iterator, Sequence
@@ -363,7 +361,7 @@ def to_utc(seconds: Array, zone: str, series: Labels | None = None) -> Array:
     is_summer = ~keys.duplicated("last" if is_newest_first else "first")
     try:
         moments = as_moments(seconds).tz_localize(zone, is_summer, "shift_forward")
-    except (LookupError, ValueError):
+    except LookupError, ValueError:
         raise ValueError(f"--time-zone takes a name such as Europe/Berlin, got {zone!r}.") from None
     return to_seconds(moments.tz_convert(None))
 

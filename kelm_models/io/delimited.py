@@ -1,7 +1,5 @@
 """From a text file to a table. A sample of its lines shows the layout, and pandas parses it."""
 
-from __future__ import annotations
-
 import codecs
 import csv
 import re

@@ -1,7 +1,5 @@
 """Tables whose columns have types already: DataFrames, Parquet files and MATLAB files."""
 
-from __future__ import annotations
-
 import datetime
 import io
 import re

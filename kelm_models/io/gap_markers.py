@@ -1,7 +1,5 @@
 """Finding numbers such as -999 that stand for a gap."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Iterator
 

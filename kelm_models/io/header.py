@@ -1,7 +1,5 @@
 """Finding the table among the first rows of a file or sheet: titles, the header, units, data."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections import Counter
@@ -9,7 +7,6 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import accumulate, groupby, islice
-from typing import TypeAlias
 
 import numpy as np
 
@@ -18,7 +15,7 @@ from kelm_models.io.numbers import NO_VALUE, lone_number, marks_that_fit
 from kelm_models.io.table import UNIT, distinct_names, plain
 
 # A row's line in the file, and its cells as text.
-Row: TypeAlias = tuple[int, list[str]]
+type Row = tuple[int, list[str]]
 
 # The header is looked for in this many rows.
 HEAD_ROWS = 1000
@@ -273,7 +270,7 @@ class _HeaderFinder:
         if len(steps) < 2 or steps.min() <= 0 <= steps.max():
             return False
         columns = [[lone_number(row[j]) for row in below if j < len(row)] for j in places]
-        is_unlike = list(map(_is_unlike, numbers, columns))
+        is_unlike = list(map(_is_unlike, numbers, columns, strict=False))
         if numbers[0] in (0, 1) and (steps == 1).all():  # programs number columns without names
             return any(is_unlike)
         next_steps = np.diff([column[0] if column else np.nan for column in columns])

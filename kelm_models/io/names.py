@@ -1,7 +1,5 @@
 """What a column's name says about it. Each pattern is for the name as :func:`words` gives it."""
 
-from __future__ import annotations
-
 import re
 
 from kelm_models.io.table import UNNAMED, plain, without_unit

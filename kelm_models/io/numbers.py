@@ -1,7 +1,5 @@
 """Numbers as people write them, and the ways in which they write that one is missing."""
 
-from __future__ import annotations
-
 import math
 import re
 import unicodedata

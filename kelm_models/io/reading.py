@@ -1,14 +1,11 @@
 """From a file of any supported format, or a DataFrame, to a table."""
 
-from __future__ import annotations
-
 import gzip
 import io
 import zlib
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
-from typing import TypeAlias
 from zipfile import BadZipFile, ZipFile
 
 import pandas as pd
@@ -18,7 +15,7 @@ from kelm_models.io.frames import read_frame, read_matlab, read_parquet
 from kelm_models.io.table import MAX_BYTES, Table, check_bytes, plain
 from kelm_models.options import FileOptions, PathLike
 
-Source: TypeAlias = PathLike | pd.DataFrame | Table
+type Source = PathLike | pd.DataFrame | Table
 
 _SAVE = "Save the table as CSV or .xlsx."
 _UNPACK = "Unpack it first, or pack it as .zip or .gz."

@@ -1,7 +1,5 @@
 """Inferring what each column is, and which say nothing about new rows."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable
@@ -126,7 +124,7 @@ def _are_dates(name: str, numbers: Array) -> bool:
             not np.isnan(dates.from_digits(numbers, True)).any() and numbers.max() > 9999
         )
         is_mostly_dates = np.isnan(dates.from_numbers(numbers)).mean() < 0.5
-        return has_short_year or is_mostly_dates or dates.ends_in_year(numbers)
+        return bool(has_short_year or is_mostly_dates or dates.ends_in_year(numbers))
     is_identifier = names.IDENTIFIER.fullmatch(names.words(name))
     is_varied = len(np.unique(numbers)) > (12 if numbers.max() < 1e6 else 6)
     return is_varied and not is_identifier and not np.isnan(dates.from_digits(numbers)).any()

@@ -1,7 +1,5 @@
 """Telling a table's data from its other rows: empty ones, repeated headers, notes and totals."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from dataclasses import replace

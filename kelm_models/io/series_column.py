@@ -1,7 +1,5 @@
 """Finding the column that tells several series in one table apart."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 

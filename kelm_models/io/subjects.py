@@ -3,8 +3,6 @@
 Otherwise a model recognises the subject, and its test says nothing about new ones.
 """
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 

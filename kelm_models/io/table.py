@@ -1,7 +1,5 @@
 """A table as its parser typed it: columns of numbers, times or text, and their names."""
 
-from __future__ import annotations
-
 import datetime
 import difflib
 import re

@@ -1,7 +1,5 @@
 """A delimited text file: decoding it, and having pandas parse it once its layout is known."""
 
-from __future__ import annotations
-
 import csv
 import io
 import re

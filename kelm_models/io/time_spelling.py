@@ -1,7 +1,5 @@
 """Writing times as a table's own cells write them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from datetime import datetime

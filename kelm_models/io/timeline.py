@@ -1,7 +1,5 @@
 """When each row of a table happened, and finding the columns that say so."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -289,7 +287,7 @@ def _counts_time(column: Column, values: Array) -> bool:
     moments = np.unique(values[~np.isnan(values)])
     if is_year and _holds("year", values):
         is_annual = len(moments) == len(values) and moments[0] >= 1600
-        return len(moments) >= _FEWEST_MOMENTS and (is_annual or dates.is_ordered(values))
+        return bool(len(moments) >= _FEWEST_MOMENTS and (is_annual or dates.is_ordered(values)))
     steps = np.diff(values)
     if len(moments) < _FEWEST_TICKS or ((steps > 0).any() and (steps < 0).any()):
         return False

@@ -1,7 +1,5 @@
 """Finding rows of totals and other summaries, by their labels and by their arithmetic."""
 
-from __future__ import annotations
-
 import re
 
 import numpy as np
@@ -136,13 +134,13 @@ def _summarises(
         if label == "statistic" or lacks_label:
             statistics = [rest.mean()]
             if label:
-                statistics += [np.median(rest), rest.min(), rest.max(), len(rest)]
+                statistics += [np.median(rest), rest.min(), rest.max(), np.float64(len(rest))]
                 statistics += [rest.std(), rest.std(ddof=1)]
             decimals = len(as_text(value).partition(".")[2])
             slack = min(0.51 * 10.0**-decimals, 0.2 * rest.std())
             is_match |= bool(np.isclose(value, statistics, rtol=1e-4, atol=slack).any())
         n_matching += bool(is_match)
     least = 1 if label or (lacks_label and is_rest.sum() >= 10 and n_filled == 1) else 2
-    return (
+    return bool(
         n_matching >= least and n_matching >= 0.6 * n_filled and (bool(label) or is_rest.sum() >= 5)
     )

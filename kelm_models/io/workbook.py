@@ -1,7 +1,5 @@
 """From an Excel workbook to a table. Calamine reads the cells, with their types."""
 
-from __future__ import annotations
-
 import datetime
 import io
 from collections.abc import Collection

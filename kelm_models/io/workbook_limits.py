@@ -4,8 +4,6 @@ Calamine fills the whole rectangle up to the farthest cell, and copies a shared 
 cell that uses it. It also cannot tell a formula without a stored value from an empty cell.
 """
 
-from __future__ import annotations
-
 import io
 import re
 import struct

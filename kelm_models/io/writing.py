@@ -1,7 +1,5 @@
 """A table with its predictions, as CSV or as a workbook. The input's cells stay as they were."""
 
-from __future__ import annotations
-
 import datetime
 import io
 import math

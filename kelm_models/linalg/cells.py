@@ -1,7 +1,5 @@
 """Dividing points into equally large cells of neighbours."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Held-out predictions of a single-layer kernel model, from one matrix for all folds."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise

@@ -1,7 +1,5 @@
 """Kernels, and the kernel expansion that a fitted kernel model predicts with."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, ClassVar, Protocol

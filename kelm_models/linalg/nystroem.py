@@ -5,8 +5,6 @@ sample of centres, and within a cell it is exact: the partially independent cond
 approximation of Snelson and Ghahramani 2007. Time and memory grow linearly with the rows.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 from functools import reduce

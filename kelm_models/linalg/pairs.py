@@ -1,7 +1,5 @@
 """Distances and inner products between rows, in blocks that suit the processor's cache."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

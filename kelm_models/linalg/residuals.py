@@ -4,8 +4,6 @@ With S = K + ridge, a fold that trains on rows t and holds out rows v has the re
 Y[v] - S[v, t] S[t, t]^-1 Y[t]. Each function overwrites the lower triangle of ``system``.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from kelm_models.arrays import Array, Fold

@@ -1,7 +1,5 @@
 """Training rows with their targets and weights."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

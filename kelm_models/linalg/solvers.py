@@ -1,7 +1,5 @@
 """Fitting a kernel model: exactly while its matrix fits a memory budget, and by Nyström beyond."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,11 +1,9 @@
 """A kernel that is a sum of terms, each on weighted columns of an expansion of the features."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar, Literal, TypeAlias
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -13,7 +11,7 @@ from kelm_models.arrays import Array
 from kelm_models.linalg.kernels import Gram
 from kelm_models.linalg.pairs import Pairs
 
-Family: TypeAlias = Literal["rbf", "matern", "linear"]
+type Family = Literal["rbf", "matern", "linear"]
 
 # Lower exponents would lead to subnormal numbers in single precision, which are slow.
 _LOWEST_EXPONENT = -30.0

@@ -4,20 +4,15 @@ A threaded BLAS splits its sums by the thread count, which changes their last di
 held at one thread, and whole tasks, such as trials, run in parallel instead.
 """
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from threadpoolctl import ThreadpoolController
-
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
 
 _n_threads = ContextVar("n_threads", default=1)
 # Finding the loaded libraries takes longer than a small fit.
@@ -71,13 +66,15 @@ def reproducible_threads(n_threads: int | None = 1) -> Iterator[None]:
         _n_threads.reset(token)
 
 
-def thread_map(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
+def thread_map[Item, Result](
+    work: Callable[[Item], Result], items: Iterable[Item]
+) -> Iterator[Result]:
     """Like ``map``, but in parallel inside a :func:`reproducible_threads` block."""
     if (n_threads := _n_threads.get()) == 1:
         yield from map(work, items)
         return
 
-    def limited(item: _Item) -> _Result:
+    def limited(item: Item) -> Result:
         with _limit_blas():
             return work(item)
 

@@ -1,7 +1,5 @@
 """Intervals for forecasts, which grow with the step and follow the latest errors."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The columns that the kernels of ``auto`` are built on."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

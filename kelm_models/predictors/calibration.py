@@ -1,9 +1,6 @@
 """Class probabilities from a predictor's scores."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 from scipy.special import log_softmax, softmax
@@ -73,7 +70,7 @@ class Sharpening:
         return Softmax()(self.power * np.log(chances + _LEAST_CHANCE))
 
 
-Calibrator: TypeAlias = Calibration | Sharpening
+Calibrator = Calibration | Sharpening
 
 
 def _smoothed(one_hot: Array, weights: Array, n_distinct: int) -> Array:

@@ -1,7 +1,5 @@
 """A case base, and the search for nearest neighbours. Ties go to the earlier case."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

@@ -1,10 +1,7 @@
 """Prediction intervals, as margins below and above each prediction."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -100,7 +97,7 @@ class RowInterval:
         return *margins_in_scales(self.ratios, self.sizes, coverage), unknown
 
 
-Interval: TypeAlias = RowInterval | ConformalInterval
+Interval = RowInterval | ConformalInterval
 
 
 def check_coverage(coverage: float) -> None:

@@ -1,7 +1,5 @@
 """The steps that predictors are put together from."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Literal, Protocol
@@ -9,7 +7,7 @@ from typing import Literal, Protocol
 import numpy as np
 from scipy.special import boxcox, expit, inv_boxcox
 
-from kelm_models.arrays import Array, Matrix, Rows
+from kelm_models.arrays import Array, Mask, Matrix, Rows
 
 # A long table passes through a hidden layer in blocks of this many rows.
 BLOCK_ROWS = 2048
@@ -70,7 +68,7 @@ class Scaling:
         return (rows - self.offset) / self.spread
 
 
-def _varies(rows: Array) -> Array:
+def _varies(rows: Array) -> Mask:
     """A column that varies only by rounding is constant; stretching it would amplify noise."""
     return np.ptp(rows, axis=0) > 10 * np.spacing(np.abs(rows).max(axis=0))
 

@@ -1,7 +1,5 @@
 """Keeping predictions within reach of the data, and within what the target can be."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

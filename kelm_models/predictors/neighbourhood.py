@@ -1,7 +1,5 @@
 """How far a row lies from the training rows."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Predictors for forecasts, whose rows start with the step ahead and the unit of their changes."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

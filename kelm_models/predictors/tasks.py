@@ -1,7 +1,5 @@
 """Regression and classification as one problem: a matrix of targets, one-hot for classes."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The transforms and the kernel of ``auto`` in model files of formats 2 and 3."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar

@@ -1,7 +1,5 @@
 """Plain models, fitted and scored on the same rows as the tuned one."""
 
-from __future__ import annotations
-
 import warnings
 from typing import Any
 
@@ -107,5 +105,5 @@ def _extra_trees(
         return trees.predict_proba(new) if classifies else trees.predict(new)
 
     seeds = np.random.SeedSequence(seed).generate_state(_FORESTS)
-    mean: Any = sum(thread_map(forest, seeds)) / _FORESTS
+    mean: Any = sum(thread_map(forest, seeds.tolist())) / _FORESTS
     return mean

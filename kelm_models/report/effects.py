@@ -1,7 +1,5 @@
 """What drives the target: each input's effect on the predictions, whatever the model."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from itertools import chain, combinations

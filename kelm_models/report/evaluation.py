@@ -1,7 +1,5 @@
 """How a model's predictions compare with the actual targets, and with the baselines'."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -118,7 +116,7 @@ def _resamples(data: SplitData) -> Iterator[Rows]:
     n_rows, rng = len(data.test), np.random.default_rng(0)
     if data.history and data.steps is not None:
         moments = np.unique(data.history.grid.times[data.test_origins], return_inverse=True)[1]
-        units = moments // max(round(np.sqrt(moments.max())), data.steps.max(), 1)
+        units = moments // max(round(np.sqrt(moments.max())), int(data.steps.max()), 1)
     elif data.split == "time":
         units = np.arange(n_rows) // round(np.sqrt(n_rows))
     elif data.groups is not None:

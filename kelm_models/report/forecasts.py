@@ -1,7 +1,5 @@
 """The parts of a report that only a forecast has: its steps, its series and its outlook."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A run's ``report.html``."""
 
-from __future__ import annotations
-
 import platform
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial

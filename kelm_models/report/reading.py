@@ -1,7 +1,5 @@
 """What was read and what was done with it, in words for the terminal and the report."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from itertools import islice
 

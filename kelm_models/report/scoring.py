@@ -1,7 +1,5 @@
 """A model's scores on new rows, whether they show it to be stale, and their history."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from typing import Any
 

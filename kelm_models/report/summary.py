@@ -1,7 +1,5 @@
 """What a run's metrics say, in the same words for the terminal and the report."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from typing import Any
 

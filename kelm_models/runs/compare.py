@@ -1,7 +1,5 @@
 """``kelm compare``: samplers and models on a table, over many seeds."""
 
-from __future__ import annotations
-
 import uuid
 import warnings
 from collections.abc import Callable

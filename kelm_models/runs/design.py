@@ -1,7 +1,5 @@
 """``kelm design``: from a run to inputs that meet aims and limits, or to the next experiments."""
 
-from __future__ import annotations
-
 import re
 import warnings
 from collections import Counter, defaultdict

@@ -1,7 +1,5 @@
 """From the flags of ``kelm design`` and a run to the inputs, the goals and the way to predict."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Models of earlier formats, which stored less than today's do."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Any
 

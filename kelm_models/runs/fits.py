@@ -1,7 +1,5 @@
 """A target's model with all that is reported of it, and the files that a run's models make."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace

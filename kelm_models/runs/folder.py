@@ -1,7 +1,5 @@
 """Opening a run folder and its study, and refusing a folder that holds something else."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
@@ -55,7 +53,7 @@ class RunFolder(ExitStack):
         metrics = self._path / files.METRICS
         try:
             return dict(json.loads(metrics.read_bytes())["settings"])
-        except (OSError, ValueError, LookupError, TypeError):  # it is absent, or not ours
+        except OSError, ValueError, LookupError, TypeError:  # it is absent, or not ours
             return {}
 
     def advice_for_earlier_run(self) -> str:

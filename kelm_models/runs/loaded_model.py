@@ -1,7 +1,5 @@
 """A stored model as a scikit-learn estimator."""
 
-from __future__ import annotations
-
 from typing import Any, NoReturn
 
 import numpy as np

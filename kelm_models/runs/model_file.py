@@ -4,14 +4,12 @@ It follows the layout of skops, so that skops can inspect it. Since it holds onl
 arrays of numbers, it is read and written here without loading skops or scikit-learn.
 """
 
-from __future__ import annotations
-
 import io
 import itertools
 import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from zipfile import ZipFile
 
 import numpy as np
@@ -27,8 +25,6 @@ from kelm_models.runs.earlier_models import (
 from kelm_models.runs.files import FORMAT_VERSION, MODEL
 from kelm_models.runs.table_model import RunModel, SeveralModels, TableModel
 from optuna_swarm.reporting.folders import check_format
-
-_Built = TypeVar("_Built")
 
 _SCHEMA = "schema.json"
 _SKOPS_LAYOUT = {"protocol": 2, "_skops_version": "0.13.0"}
@@ -68,7 +64,9 @@ def archive_bytes(description: Any, arrays: list[Any]) -> bytes:
     return _pack({"format_version": FORMAT_VERSION, "description": text, "arrays": arrays})
 
 
-def read_archive(path: Path, build: Callable[[Any, dict[str, Any]], _Built], what: str) -> _Built:
+def read_archive[Built](
+    path: Path, build: Callable[[Any, dict[str, Any]], Built], what: str
+) -> Built:
     """Build something from an archive's description and its whole content."""
     unreadable = ValueError(f"{path} is damaged, or is not {what} from 'kelm tune'.")
     content = path.read_bytes()

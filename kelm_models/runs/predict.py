@@ -1,7 +1,5 @@
 """``kelm predict``: from a stored model and a table of new rows to a file of predictions."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Fitting a run's models to more rows, with the parameters that its search found."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """The rows that a run has learned from, which it keeps for designs and updates."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -239,7 +237,9 @@ class RunRows:
             added[old[row][0]].append(old[row])
         for row in np.flatnonzero(is_new).tolist():
             alike = (key for key in added[new[row][0]][-_MOST_ALIKE:] if held[key] > 0)
-            if key := next((key for key in alike if all(map(_rounds_to, key, new[row]))), None):
+            if key := next(
+                (key for key in alike if all(map(_rounds_to, key, new[row], strict=True))), None
+            ):
                 is_new[row], held[key] = False, held[key] - 1
         return is_new
 

@@ -1,7 +1,5 @@
 """``kelm score``: how a stored model does on rows whose target is known."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

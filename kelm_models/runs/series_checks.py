@@ -1,7 +1,5 @@
 """What a run of a series works out for its report: the gain from updates, and the outlook."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

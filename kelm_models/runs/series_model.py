@@ -1,7 +1,5 @@
 """The model of a forecast or a soft sensor: from recent rows to each origin's steps."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Any, Self
 

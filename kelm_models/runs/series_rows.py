@@ -1,7 +1,5 @@
 """Which rows of a table are news to the run of a series."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 

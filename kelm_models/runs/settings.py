@@ -1,7 +1,5 @@
 """From a command's options to its data and objective, and to what identifies and repeats it."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import fields, replace

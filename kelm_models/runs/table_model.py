@@ -1,11 +1,9 @@
 """What a model file holds: the way from a table's columns to predictions, as plain records."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -220,7 +218,7 @@ class SeveralModels:
         return frame.set_axis(rows.index) if isinstance(rows, pd.DataFrame) else frame
 
 
-RunModel: TypeAlias = TableModel | SeveralModels
+type RunModel = TableModel | SeveralModels
 
 
 def run_model(models: Sequence[TableModel]) -> RunModel:

@@ -1,7 +1,5 @@
 """``kelm tune``: from a table to a run folder with the study, the model and its test results."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -93,7 +91,7 @@ def tune_table(
         rows = RunRows.of(splits, tuning)  # now, since the file may change during the search
         # Bad settings are refused here, before the folder is written to.
         tuners = [_tuner(split, tuning) for split in splits]
-        each = [*map(partial(_settings, options=tuning), splits, tuners)]
+        each = [*map(partial(_settings, options=tuning), splits, tuners, strict=True)]
         rows.settings = _joint_settings(each)
         studies = [folder.open_study(rows.settings, tuners[0].open_study)]
         for own, tuner in zip(each[1:], tuners[1:], strict=True):

@@ -1,7 +1,5 @@
 """``kelm update``: scoring a run's model on new rows, and then learning them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from itertools import compress
 from pathlib import Path
@@ -81,7 +79,7 @@ def update_run(
             say("Took back the {1:,} row(s) of {0}.".format(*rows.sources[-1]))
             return read_json(run / files.METRICS)
         model, metrics = read_model(run), read_json(run / files.METRICS)
-        fits = [*map(Fit, model.models, by_target(metrics), rows.sections)]
+        fits = [*map(Fit, model.models, by_target(metrics), rows.sections, strict=True)]
         table = model.read(data, reading)
         values = rows.values_in(table, model.features)
         given = [

@@ -5,8 +5,6 @@ copied to ``previous/n``. So if that folder exists while the count is n, a chang
 the copy is put back.
 """
 
-from __future__ import annotations
-
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager

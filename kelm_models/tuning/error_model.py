@@ -1,7 +1,5 @@
 """Learning each row's interval from held-out errors."""
 
-from __future__ import annotations
-
 import numpy as np
 from sklearn.linear_model import GammaRegressor
 from sklearn.tree import ExtraTreeRegressor
@@ -40,7 +38,7 @@ def learn_interval(held_out: Sample, outputs: Array, distances: Array, units: Ro
     is_unseen[~is_unseen.any(axis=1)] = True
     shares = is_unseen / is_unseen.sum(axis=1, keepdims=True)
     factors = np.einsum("rt,rtk->rk", shares, forest.values[forest.leaves(inputs)])
-    powers = np.array([*map(_learn_power, factors.T, (sizes / usual).T)])
+    powers = np.array([*map(_learn_power, factors.T, (sizes / usual).T, strict=True)])
     ratios = errors / (usual * factors**powers)
     rising = np.sort(ratios, axis=0), np.sort(np.abs(ratios), axis=0)
     return RowInterval(trend, scaling, forest, powers, *rising, deviation)

@@ -1,7 +1,5 @@
 """Learning a forecast's intervals from held-out errors."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -1,12 +1,10 @@
 """A model's cross-validation error as an Optuna objective."""
 
-from __future__ import annotations
-
 import hashlib
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -39,7 +37,7 @@ from kelm_models.tuning.recipes.base import Recipe
 from optuna_swarm import setdefault_attr
 from optuna_swarm.reporting.folders import changed_settings
 
-MetricLike: TypeAlias = str | Callable[[Labels, Labels], float] | None
+type MetricLike = str | Callable[[Labels, Labels], float] | None
 
 
 class Objective:
@@ -141,7 +139,7 @@ class Objective:
             outputs = self.fold_outputs(params)
         except np.linalg.LinAlgError:
             return math.inf
-        loss = sum(map(self.metric.loss, self.held_out, outputs)) / len(outputs)
+        loss = sum(map(self.metric.loss, self.held_out, outputs, strict=True)) / len(outputs)
         return math.inf if math.isnan(loss) else loss
 
     def evaluate_batch(self, batch: Sequence[Mapping[str, Any]]) -> list[float]:
@@ -286,7 +284,7 @@ class Objective:
                 sample, apart[self.units], self.is_series, rows
             )
         if self.task.classifies:
-            n_distinct = row_labels(actual.rows).max() + 1
+            n_distinct = int(row_labels(actual.rows).max()) + 1
             calibration = self.recipe.calibrator.fit(
                 outputs, actual.targets, actual.weights, n_distinct
             )

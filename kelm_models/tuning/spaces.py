@@ -1,7 +1,5 @@
 """Search spaces: which parameters are searched over which ranges, and which are fixed."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from numbers import Integral
@@ -70,7 +68,7 @@ def _range(name: str, ends: Any, default: Any) -> BaseDistribution:
             is_whole = isinstance(low, Integral) and isinstance(high, Integral)
         kind = IntDistribution if is_whole else FloatDistribution
         return kind(low, high, log=getattr(default, "log", False))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         need = "two numbers, the lower first" + ", above 0" * getattr(default, "log", False)
         raise ValueError(f"{name} cannot range over {ends}. Give {need}.") from None
 

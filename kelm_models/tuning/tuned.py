@@ -1,7 +1,5 @@
 """Estimators that run their own study when they are fitted."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import field
 from numbers import Integral

@@ -1,7 +1,5 @@
 """The one path from an objective to a fitted model: run its study, then fit the best trial."""
 
-from __future__ import annotations
-
 import copy
 import hashlib
 import json

@@ -4,8 +4,6 @@ The best of many trials is partly the luckiest, so its score is too good. Here e
 with parameters that were chosen without it.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping
 from functools import partial, reduce
@@ -48,7 +46,9 @@ def validation_scores(
     is_erratic = counts and len(objective.rows) < _FEWEST_STEADY_ROWS
     if objective.recipe.only_combines and n_folds > 1 and not is_erratic:
         outputs = (objective.fold_outputs(params, blind=True) for params in usable)
-        losses = np.array([[*map(metric.loss, objective.held_out, own)] for own in outputs])
+        losses = np.array(
+            [[*map(metric.loss, objective.held_out, own, strict=True)] for own in outputs]
+        )
         best = (usable[np.delete(losses, part, axis=1).sum(axis=1).argmin()] for part in parts)
         by_part = [objective.fold_outputs(params, blind=True) for params in best]
     else:

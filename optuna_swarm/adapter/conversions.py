@@ -1,7 +1,5 @@
 """Converting Optuna's distributions and trials into the engine's axes and evaluations."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any

@@ -3,8 +3,6 @@
 Arrays of losses have a row for each trial and a column for each objective. Lower is better.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -81,7 +79,7 @@ class Hypervolume:
             raise ValueError("reference_point applies only to several objectives.")
         try:
             values = np.array(point, float)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             values = np.empty(0)
         if values.shape != (len(directions),) or not np.isfinite(values).all():
             raise ValueError(

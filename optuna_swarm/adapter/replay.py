@@ -1,7 +1,5 @@
 """Replaying a study's trials into an optimiser, and keeping its schedule in the study."""
 
-from __future__ import annotations
-
 import secrets
 from collections.abc import Sequence
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """The Optuna sampler that runs any algorithm, and the text that identifies a sampler."""
 
-from __future__ import annotations
-
 import copy
 import threading
 from dataclasses import replace

@@ -4,8 +4,6 @@ Each of our classes has a ``_tag``, which must never change. The class itself ca
 and its ``repr`` changed, without losing any stored study.
 """
 
-from __future__ import annotations
-
 import dataclasses
 import re
 from collections.abc import Mapping

@@ -1,25 +1,23 @@
 """The base class of the optimisers, and the population that they move."""
 
-from __future__ import annotations
-
 import copy
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import Any, ClassVar, Literal, TypeAlias, get_args
+from typing import Any, ClassVar, Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from optuna_swarm.algorithms.draws import Array, Box, Draws, Slot
 
-Move: TypeAlias = Callable[[Slot, Draws], Array]
+type Move = Callable[[Slot, Draws], Array]
 # Lower is better. Scores are only ever compared, so failures, constraints and infinite values
 # need no special case in an update rule.
-Score: TypeAlias = tuple[float, ...]
+type Score = tuple[float, ...]
 UNEVALUATED: Score = (math.inf,)
-Variant: TypeAlias = Literal["published", "unbiased", "guided"]
+Variant = Literal["published", "unbiased", "guided"]
 VARIANTS: tuple[str, ...] = get_args(Variant)
 
 # This takes the place of `Algorithm.size_factor` in the guided variant.

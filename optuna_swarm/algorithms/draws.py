@@ -1,18 +1,16 @@
 """The bounds of a search, and the random numbers that an update rule draws within them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Array: TypeAlias = NDArray[np.float64]
+type Array = NDArray[np.float64]
 # One index for all rows of the candidates, or an array with an index for each row.
-Slot: TypeAlias = int | NDArray[np.intp]
+type Slot = int | NDArray[np.intp]
 
 
 @dataclass(frozen=True)

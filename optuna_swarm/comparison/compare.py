@@ -1,7 +1,5 @@
 """Comparing samplers on one problem, or on a suite of them."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import groupby, product

@@ -1,7 +1,5 @@
 """Comparing samplers and models on studies that the caller runs."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace

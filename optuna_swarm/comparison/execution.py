@@ -1,7 +1,5 @@
 """Spreading the runs of a comparison over joblib's workers."""
 
-from __future__ import annotations
-
 import os
 import sys
 import threading
@@ -11,7 +9,7 @@ from contextlib import ExitStack, suppress
 from functools import cache, partial
 from pickle import PicklingError
 from types import ModuleType
-from typing import Any, TypeAlias
+from typing import Any
 
 import cloudpickle
 from joblib import Parallel, delayed
@@ -19,9 +17,9 @@ from joblib import Parallel, delayed
 from optuna_swarm.comparison.fingerprints import is_users
 from optuna_swarm.comparison.runs import ComparisonRun, Runner, RunResult
 
-Job: TypeAlias = Callable[[], Any]
+type Job = Callable[[], Any]
 # A job, and the check that a worker is fit for it; or those two pickled.
-_Parcel: TypeAlias = tuple[Job, Job] | bytes
+type _Parcel = tuple[Job, Job] | bytes
 
 
 def recalled(

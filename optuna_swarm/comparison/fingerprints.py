@@ -4,8 +4,6 @@ A stored run keeps the digests that did not change while it ran. The others belo
 as a counter, a cache or a random generator, and say nothing about what was computed.
 """
 
-from __future__ import annotations
-
 import dis
 import hashlib
 import inspect
@@ -20,12 +18,12 @@ from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
-from typing import Any, TypeAlias
+from typing import Any
 
 import joblib
 
 # Digests by the name under which the user knows each value, such as "objective.SHIFT".
-Fingerprint: TypeAlias = dict[str, str]
+type Fingerprint = dict[str, str]
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range)
 # Python and pickle add these to a class, and they do not change what it computes.
@@ -73,7 +71,7 @@ def source_identity(objective: Any) -> Any:
     function = objective if inspect.isroutine(objective) else type(objective)
     try:
         return hashlib.sha256(inspect.getsource(function).encode()).hexdigest()[:16]
-    except (OSError, TypeError):  # The function was typed at a prompt, or is compiled.
+    except OSError, TypeError:  # The function was typed at a prompt, or is compiled.
         return function.__qualname__
 
 

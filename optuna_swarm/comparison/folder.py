@@ -1,7 +1,5 @@
 """A comparison's folder: the settings that it was started with, and the tables of its last call."""
 
-from __future__ import annotations
-
 import io
 import json
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """Scoring the runs of a comparison with several objectives, all by one hypervolume."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple

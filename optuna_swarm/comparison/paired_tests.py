@@ -1,7 +1,5 @@
 """Significance tests among samplers or models over paired seeds, and their findings in words."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -1,14 +1,12 @@
 """What a comparison is to run, checked before anything is touched, and the running of it."""
 
-from __future__ import annotations
-
 import os
 import secrets
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from pathlib import Path
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, Self
 
 from optuna.study import StudyDirection
 
@@ -22,9 +20,9 @@ from optuna_swarm.comparison.study_runs import check_takes_directions
 from optuna_swarm.reporting.messages import LANGUAGES
 from optuna_swarm.storage.opening import open_storage
 
-Direction: TypeAlias = Literal["minimize", "maximize"]
+type Direction = Literal["minimize", "maximize"]
 # Builds the runner of each model, given the folder.
-Runners: TypeAlias = Callable[[ComparisonFolder | None], Mapping[str, Runner]]
+type Runners = Callable[[ComparisonFolder | None], Mapping[str, Runner]]
 
 
 @dataclass(frozen=True)

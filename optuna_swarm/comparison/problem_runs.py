@@ -1,14 +1,12 @@
 """Runs on a :class:`Problem`, each stored as one small record: its curve and a few points."""
 
-from __future__ import annotations
-
 import json
 import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import optuna
@@ -37,7 +35,7 @@ from optuna_swarm.reporting.files import replace_files
 from optuna_swarm.reporting.folders import read_json
 
 # What is stored of a run, as JSON. The first of its "points" is the best one.
-Record: TypeAlias = dict[str, Any]
+type Record = dict[str, Any]
 
 # A curve is stored at no more than this many trials, at even distances.
 _MOST_STEPS = 1000

@@ -1,7 +1,5 @@
 """A benchmark problem: a function over a box, as it is given or with its optimum moved."""
 
-from __future__ import annotations
-
 from dataclasses import KW_ONLY, dataclass, replace
 
 import numpy as np

@@ -1,9 +1,7 @@
 """A comparison as text, as tables in files, and as one page."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -18,10 +16,10 @@ from optuna_swarm.reporting.tables import as_csv, as_latex, as_markdown, markdow
 if TYPE_CHECKING:
     from optuna_swarm.comparison.results import Comparison
 
-Table: TypeAlias = tuple[list[str], list[list[Any]]]
+type Table = tuple[list[str], list[list[Any]]]
 # The text and the page are made of the same parts, each with its kind: "heading", "table",
 # "figures", or the style of a paragraph on the page.
-_Parts: TypeAlias = Iterator[tuple[str, Any]]
+type _Parts = Iterator[tuple[str, Any]]
 
 RESULTS_FILE = "results.csv"
 FILES = (RESULTS_FILE, "summary.csv", "summary.md", "summary.tex", "report.html")

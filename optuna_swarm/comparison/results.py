@@ -1,7 +1,5 @@
 """The results of a comparison as tables, findings and files."""
 
-from __future__ import annotations
-
 import math
 import os
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """One run of a comparison, what it found, and what any way of running and storing it provides."""
 
-from __future__ import annotations
-
 import re
 import sys
 from abc import ABC, abstractmethod

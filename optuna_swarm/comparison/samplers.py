@@ -1,14 +1,12 @@
 """The samplers of a comparison, in any form that they were given, each with a name and variant."""
 
-from __future__ import annotations
-
 import copy
 import inspect
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from optuna.samplers import BaseGASampler, BaseSampler, RandomSampler
@@ -21,9 +19,9 @@ from optuna_swarm.engine.schedule import Schedule
 from optuna_swarm.optimize import minimize
 from optuna_swarm.samplers import OPTUNA_SAMPLERS, SAMPLERS, make_sampler
 
-Source: TypeAlias = str | BaseSampler | Callable[..., BaseSampler]
-SamplerLike: TypeAlias = Source | Algorithm | type[Algorithm]
-Samplers: TypeAlias = Mapping[str, SamplerLike] | Iterable[SamplerLike]
+type Source = str | BaseSampler | Callable[..., BaseSampler]
+type SamplerLike = Source | Algorithm | type[Algorithm]
+type Samplers = Mapping[str, SamplerLike] | Iterable[SamplerLike]
 
 # Tables, labels and file names show this word for a sampler that has no variants.
 NO_VARIANT = "stock"

@@ -1,7 +1,5 @@
 """Paired tests on losses of shape (seeds, contenders). Lower is better throughout."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Runs that are Optuna studies, which hold every trial and can be resumed between any two."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -9,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import optuna
@@ -41,9 +39,9 @@ from optuna_swarm.storage.attributes import setdefault_attr
 from optuna_swarm.storage.batched import transaction
 from optuna_swarm.storage.opening import open_storage
 
-Objective: TypeAlias = Callable[[Trial], float | Sequence[float]]
+type Objective = Callable[[Trial], float | Sequence[float]]
 # A function that runs the remaining trials of a run's study, and returns any test metrics.
-Optimize: TypeAlias = Callable[[ComparisonRun, Study, BaseStorage], dict[str, float | None]]
+type Optimize = Callable[[ComparisonRun, Study, BaseStorage], dict[str, float | None]]
 
 # The study's user attribute that marks a run as finished, and holds its test metrics and time.
 _RESULT_KEY = "comparison_result"
@@ -181,11 +179,18 @@ class StudyRunner(Runner):
             storage=(storage := InMemoryStorage()), directions=self._directions
         )
         if isinstance(self._optimize, OneAtATime):
-            return all(map(_are_same_trials, trials, self._optimize.trials(run, anew, storage)))
+            return all(
+                map(
+                    _are_same_trials,
+                    trials,
+                    self._optimize.trials(run, anew, storage),
+                    strict=False,
+                )
+            )
         found, stored = self._optimize(run, anew, storage), study.user_attrs.get(_RESULT_KEY, {})
         scores = stored.get("test", {}) | {k: stored[k] for k in ["validation"] if k in stored}
         then, now = (np.array([some.get(k) for k in scores], float) for some in (scores, found))
-        pairs = map(_are_same_trials, trials, _finished(anew))
+        pairs = map(_are_same_trials, trials, _finished(anew), strict=False)
         return are_same(then, now) and sum(pairs) == len(trials)
 
     def _store_fingerprint(self, run: ComparisonRun, study: Study) -> None:

@@ -1,7 +1,5 @@
 """The tables that papers print for a suite of problems."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """The candidates of a trial: a rule's moves, and how the guided variant varies and screens them."""
 
-from __future__ import annotations
-
 import math
 from typing import TYPE_CHECKING, NamedTuple
 

@@ -4,8 +4,6 @@ While the last digits still improve, some trials jump in one parameter. When not
 for long, the search starts afresh. The study keeps its best trial either way.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -50,7 +48,7 @@ def has_stalled(archive: Archive, space: Space, trials_left: int) -> bool:
     if archive.since_gain < patience or trials_left < _SHORTEST_START * patience:
         return False
     has_collapsed = _rms(_distances(archive, _LEADING, space)).max() < _COLLAPSED
-    return has_collapsed or _has_converged(archive, _TIED)
+    return bool(has_collapsed or _has_converged(archive, _TIED))
 
 
 def _has_converged(archive: Archive, share: float) -> bool:

@@ -1,7 +1,5 @@
 """The result of a trial, and the score that ranks it among the others."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

@@ -4,11 +4,9 @@ Without a guide, the rules move whole stages of a generation as arrays. The guid
 at a time, so a guided search goes through the :class:`Optimizer` that the samplers use.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeAlias, cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,9 +22,9 @@ from optuna_swarm.engine.schedule import Schedule
 from optuna_swarm.engine.space import NumberAxis, Space
 
 # A function from points, one in each row, to their scores.
-Evaluate: TypeAlias = Callable[[Array], list[Score]]
+type Evaluate = Callable[[Array], list[Score]]
 # The slots of a stage that have one move, and their rows among the stage's points.
-_Role: TypeAlias = tuple[Move, NDArray[np.intp], NDArray[np.intp]]
+type _Role = tuple[Move, NDArray[np.intp], NDArray[np.intp]]
 
 # After this many points the record of tried ones starts anew, so that its memory is bounded.
 _MOST_REMEMBERED = 2**20

@@ -1,7 +1,5 @@
 """The ask-and-tell interface of the engine, which a sampler or a plain loop can drive."""
 
-from __future__ import annotations
-
 import copy
 from functools import partial
 from typing import TYPE_CHECKING

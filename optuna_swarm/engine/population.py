@@ -1,7 +1,5 @@
 """An algorithm's population, carried through the cycles of a schedule one trial at a time."""
 
-from __future__ import annotations
-
 import copy
 
 import numpy as np
@@ -95,7 +93,7 @@ class Population:
                 continue  # While the front has few points, the other members keep exploring.
             reach[place] = -np.inf
             point = np.where(np.isnan(pool[place].point), members.points[member], pool[place].point)
-            members.put(member, point, pareto_score(0, number + rng.random()))
+            members.put(int(member), point, pareto_score(0, number + rng.random()))
 
     def _follow(self, front: Front, rng: np.random.Generator) -> None:
         """Give this trial a leader of its own, so that no part of the front draws all moves."""

@@ -1,7 +1,5 @@
 """The point of one trial: a random one, or the best candidate that an update rule draws."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial

@@ -1,7 +1,5 @@
 """Ranges that depend on earlier parameters, as in ``suggest_int("b", 1, a)``."""
 
-from __future__ import annotations
-
 import math
 
 from optuna_swarm.engine.evaluation import Evaluation

@@ -1,13 +1,10 @@
 """Avoiding repeats: the points that have been tried, and the search for an untried one nearby."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import TypeAlias, TypeVar
 
 import numpy as np
 
@@ -17,9 +14,8 @@ from optuna_swarm.engine.ranges import DependentRanges
 from optuna_swarm.engine.space import Axis, Space, Values
 
 # A branch is the sorted names of the parameters that one path through the objective uses.
-_Branch: TypeAlias = tuple[str, ...]
-_Point: TypeAlias = tuple[float, ...]
-_Coordinates = TypeVar("_Coordinates", list[float], Array)
+type _Branch = tuple[str, ...]
+type _Point = tuple[float, ...]
 
 # A trial that is this far behind and still lacks parameters is taken to belong to a dead worker.
 _RACE_WINDOW = 256
@@ -148,9 +144,9 @@ def _point_on(branch: _Branch, values: Values) -> _Point:
     return tuple([values[name] for name in branch])
 
 
-def nudges(
-    point: _Coordinates, axes: Sequence[Axis], rng: np.random.Generator
-) -> Iterator[_Coordinates]:
+def nudges[Coordinates: (list[float], Array)](
+    point: Coordinates, axes: Sequence[Axis], rng: np.random.Generator
+) -> Iterator[Coordinates]:
     """Yield random neighbours, which lie ever further away and differ in ever more parameters."""
     for attempt in range(_NUDGES):
         nudged = point.copy()

@@ -5,8 +5,6 @@ never wait. A search is a series of cycles, or restarts. Each opens with a gener
 points, and then runs the algorithm from its first iteration to its last.
 """
 
-from __future__ import annotations
-
 import math
 import warnings
 import zlib

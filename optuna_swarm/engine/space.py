@@ -4,20 +4,17 @@ Coordinates are in a parameter's own units (log10 on a log scale), so they keep 
 bounds change, and zero is where the published rules expect it.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
-from typing import TypeAlias
 
 import numpy as np
 
 from optuna_swarm.algorithms.draws import Array, Box
 
 # Parameter values by name. Each is a number, or the index of a choice.
-Values: TypeAlias = dict[str, float]
+type Values = dict[str, float]
 
 # This share of a range is too small for an objective to notice, and too large to be rounded away.
 HAIR = 1e-9
@@ -130,7 +127,7 @@ class ChoiceAxis:
         return (value + int(rng.integers(1, self.size))) % self.size
 
 
-Axis: TypeAlias = NumberAxis | ChoiceAxis
+type Axis = NumberAxis | ChoiceAxis
 
 
 class Space:

@@ -1,9 +1,6 @@
 """How much a candidate promises: its expected improvement, or its gain in hypervolume."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 
@@ -13,7 +10,7 @@ from optuna_swarm.guide.hyperparameters import Hyperparameters, warped
 from optuna_swarm.guide.pareto import Front
 
 # From candidates, and a factor on each one's uncertainty, to their promise.
-Acquisition: TypeAlias = Callable[[Array, Array], Array]
+type Acquisition = Callable[[Array, Array], Array]
 
 # With several losses, this share of the trials works on one alone, to find the ends of the front.
 _ENDS_SHARE = 0.15

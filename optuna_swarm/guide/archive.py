@@ -1,7 +1,5 @@
 """The bounded set of results that the surrogate learns from, and that holds the Pareto front."""
 
-from __future__ import annotations
-
 import bisect
 import copy
 import math

@@ -1,7 +1,5 @@
 """The parts of the surrogate's covariance: a Matérn kernel for detail, polynomials for trend."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

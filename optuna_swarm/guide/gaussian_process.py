@@ -1,7 +1,5 @@
 """Gaussian process regression with given hyperparameters, and the expected improvement."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.special import ndtr
 

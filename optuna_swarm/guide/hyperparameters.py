@@ -4,8 +4,6 @@ A fit always starts from the prior and never from the previous fit, so it depend
 alone and a resumed study need not repeat earlier ones.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

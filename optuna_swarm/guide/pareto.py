@@ -5,8 +5,6 @@ along a random ray from the reference point, and m the number of losses. One for
 m, and a single ray picks out one point of the front.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import NDArray
 

@@ -1,7 +1,5 @@
 """Finding the parameters on which a loss does not depend, so that the surrogate ignores them."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import NDArray
 

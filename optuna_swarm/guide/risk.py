@@ -1,7 +1,5 @@
 """The chance that a candidate fails, is pruned or breaks a constraint."""
 
-from __future__ import annotations
-
 import math
 from contextlib import suppress
 

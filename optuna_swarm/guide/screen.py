@@ -1,7 +1,5 @@
 """Screening: judging the candidates of a trial with the surrogate."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -121,7 +119,7 @@ def _switches(points: Array, layout: Layout) -> Array | None:
 
 def _is_informative(values: Array) -> bool:
     """Return whether there are enough results to fit, and their values are not all the same."""
-    return len(values) >= _FEWEST_RESULTS and values.min() / 2 < values.max() / 2
+    return bool(len(values) >= _FEWEST_RESULTS and values.min() / 2 < values.max() / 2)
 
 
 @cache

@@ -1,7 +1,5 @@
 """The colours and the layout that all Plotly figures share."""
 
-from __future__ import annotations
-
 import html
 import textwrap
 from collections.abc import Sequence

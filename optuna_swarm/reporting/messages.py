@@ -1,7 +1,5 @@
 """Sentences for the user that a report can show in another language."""
 
-from __future__ import annotations
-
 import tomllib
 from collections.abc import Iterable
 from functools import cache, partial

@@ -1,7 +1,5 @@
 """A report as one HTML file that needs no network. All of its text is escaped here."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from functools import partial
 from html import escape

@@ -85,6 +85,6 @@ def _parses(text: str) -> bool:
 
     try:
         make_url(text.split()[0].rstrip("'\".,:;)"))
-    except (ArgumentError, ValueError):
+    except ArgumentError, ValueError:
         return False
     return True

@@ -1,7 +1,5 @@
 """Tables as CSV, Markdown and LaTeX. No cell can be read as a formula or as markup."""
 
-from __future__ import annotations
-
 import csv
 import io
 import math

@@ -1,7 +1,5 @@
 """The storage that keeps studies in memory and writes them to a SQLite file on a timer."""
 
-from __future__ import annotations
-
 import os
 import threading
 import weakref

@@ -1,7 +1,5 @@
 """Deciding which changes to a study the file should get."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field

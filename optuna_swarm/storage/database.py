@@ -1,7 +1,5 @@
 """The SQLite file and its lock."""
 
-from __future__ import annotations
-
 import sqlite3
 import zlib
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """Finding the SQLite file that a path or a URL names."""
 
-from __future__ import annotations
-
 import os
 import re
 from contextlib import suppress

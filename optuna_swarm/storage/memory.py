@@ -3,8 +3,6 @@
 This is the only module that relies on the private fields of ``InMemoryStorage``.
 """
 
-from __future__ import annotations
-
 import copy
 import json
 from collections.abc import Callable, Iterator, Sequence

@@ -1,14 +1,11 @@
 """Opening the storage that a user names by a path or a URL."""
 
-from __future__ import annotations
-
 import os
 import random
 import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TypeAlias
 
 from optuna.exceptions import StorageInternalError
 from optuna.storages import BaseStorage, JournalStorage, RDBStorage, get_storage
@@ -19,7 +16,7 @@ from optuna_swarm.storage.batched import BatchedSQLiteStorage
 from optuna_swarm.storage.database import StorageError
 from optuna_swarm.storage.locations import sqlite_file
 
-StorageLike: TypeAlias = str | os.PathLike[str] | BaseStorage | None
+type StorageLike = str | os.PathLike[str] | BaseStorage | None
 
 _JOURNAL_SUFFIXES = (".log", ".journal")
 _CONNECTION_ATTEMPTS = 5
@@ -89,7 +86,7 @@ def _shared_storage(location: str) -> BaseStorage:
     url, shown = escape_url(location), hide_passwords(location)
     try:
         parsed = make_url(url)
-    except (ArgumentError, ValueError):
+    except ArgumentError, ValueError:
         # SQLAlchemy's message may quote the password, which it takes for a port.
         raise StorageError(f"Cannot open the storage, as this is no valid URL: {shown}") from None
     # Workers that start together on an empty database collide while creating its tables.

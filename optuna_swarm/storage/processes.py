@@ -1,7 +1,5 @@
 """Keeping storages whole when their process forks or ends."""
 
-from __future__ import annotations
-
 import atexit
 import os
 import threading

@@ -1,7 +1,5 @@
 """Converting a trial into rows of Optuna's tables."""
 
-from __future__ import annotations
-
 import json
 import math
 from collections.abc import Iterator

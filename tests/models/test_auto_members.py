@@ -92,7 +92,7 @@ def test_the_gradient_of_the_networks(classifies):
 
     def loss(flat):
         parts = np.split(flat, np.cumsum([array.size for array in arrays])[:-1])
-        s, a, b, c, d, e, f = map(np.reshape, parts, sizes)
+        s, a, b, c, d, e, f = map(np.reshape, parts, sizes, strict=True)
         out = ((rows[0] * s @ a + b).clip(0) @ c + d).clip(0) @ e + f
         errors = -targets[0] * log_softmax(out, 1) if classifies else (out - targets[0]) ** 2 / 2
         return errors.sum(axis=1).mean()

@@ -1,11 +1,9 @@
 """What ``auto`` makes of a table's columns before it learns: categories, logarithms and ramps."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 
@@ -15,7 +13,7 @@ from kelm_models.predictors.basis import Basis
 from kelm_models.predictors.layers import Chain, Extension, Layer, Predictor, Scaling
 
 # "curves" are the features and their logarithms, and "all" are those and the ramps.
-Part: TypeAlias = Literal["curves", "ramps", "all"]
+type Part = Literal["curves", "ramps", "all"]
 
 NUMBER, INDICATOR, LOGARITHM, RAMP, N_KINDS = range(5)
 

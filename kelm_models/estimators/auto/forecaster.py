@@ -1,7 +1,5 @@
 """``auto`` for forecasts of numbers. Each member serves all steps, and is quick on many cases."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 
@@ -116,7 +114,7 @@ def _readout(sample: Sample, n_nodes: int, C: float) -> tuple[Predictor, Array]:
             terms = np.column_stack([model.nodes(rows[part]), y[part]])
             terms *= np.sqrt(sample.weights[part, None] / sample.weights[own].sum())
             products.append(terms.T @ terms)
-        totals.append(total := np.sum(products, axis=0))
+        totals.append(total := np.stack(products).sum(axis=0))
         # A few bands suffice to choose, and each costs a decomposition for every stretch.
         for left_out in products if band % 3 == (len(starts) - 1) % 3 else ():
             fits = np.vstack([_ridge(total - left_out, _PENALTIES), -np.ones(len(_PENALTIES))])

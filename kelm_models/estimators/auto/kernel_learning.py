@@ -5,8 +5,6 @@ likelihood prefers simple kernels, and priors hold the weights of a variable's c
 That keeps hundreds of free numbers from fitting the noise of a small table.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 

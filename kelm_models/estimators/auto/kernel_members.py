@@ -1,7 +1,5 @@
 """The members of ``auto`` that are KELMs, each on a kernel that it learns."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -111,7 +109,7 @@ class KernelMember:
             columns = Columns.with_effects(sample[chosen], has_ramps)
         else:
             columns = Columns.expanding(rows[chosen], has_ramps)
-        shape = shape.for_table(len(chosen), columns.variables.max() + 1)
+        shape = shape.for_table(len(chosen), int(columns.variables.max()) + 1)
         terms, noise = learn_kernel(shape, columns, rows, likelihood, chosen, seed)
         variances = columns.basis(rows[chosen[:: 1 + len(chosen) // _FEWEST_LEARNED_ROWS]]).var(
             axis=0

@@ -4,8 +4,6 @@ Each likelihood stands in for its rows by Gaussian observations, so that the sam
 serves all. Those of a robust or a class likelihood depend on the fit, and are renewed with it.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np
@@ -123,5 +121,5 @@ class Multinomial(Gaussian):
         return precisions, means + gradients * softening / curvatures
 
 
-def _softening(variances: Array) -> Array:
+def _softening(variances: Array | float) -> Array:
     return np.sqrt(1 + math.pi / 4 * variances)

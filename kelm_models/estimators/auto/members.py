@@ -1,7 +1,5 @@
 """The members that ``auto`` can average, and which of them suit a target."""
 
-from __future__ import annotations
-
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

@@ -3,15 +3,13 @@
 A kernel weighs each feature by itself. A network finds directions that mix several.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy.special import softmax
 
-from kelm_models.arrays import Array
+from kelm_models.arrays import Array, Labels
 from kelm_models.estimators.auto.columns import Columns
 from kelm_models.estimators.auto.likelihoods import Gaussian
 from kelm_models.linalg.samples import Sample
@@ -88,7 +86,7 @@ class Networks:
         return [array.astype(float) for array in arrays]
 
 
-def gradients(arrays: list[Array], rows: Array, targets: Array, classifies: bool) -> list[Array]:
+def gradients(arrays: list[Array], rows: Array, targets: Labels, classifies: bool) -> list[Array]:
     """The derivatives of the mean log loss, or of half the mean squared error, by each array."""
     scales, first, first_bias, second, second_bias, last, last_bias = arrays
     inputs = rows * scales

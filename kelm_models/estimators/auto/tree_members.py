@@ -4,8 +4,6 @@ scikit-learn grows each tree. It sees each feature's rank, so that an outlier do
 random cuts away from the other rows.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """Choosing a forecast's seasons, lags and inputs. Only training rows are looked at."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """The steps of a series on a real calendar: months, working hours and clock changes."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

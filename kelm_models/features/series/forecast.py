@@ -1,7 +1,5 @@
 """What a forecast reads from the history of a series, and the features that this gives."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -154,15 +152,21 @@ def _check_rows(
     grid: Grid, labels: Labels, timeline: Timeline, place_of: Callable[[int], str]
 ) -> None:
     is_timed = grid.places >= 0
-    if timeline.series and (blank := np.flatnonzero(is_timed & (labels == ""))).size:
+    if timeline.series and (is_blank := is_timed & (labels == "")).any():
+        place = place_of(int(is_blank.argmax()))
+        raise ValueError(f"{place} has no {timeline.series.name!r}, so its series is not known.")
+    if not (is_repeat := pd.Index(grid.places).duplicated() & is_timed).any():
+        return
+    row = int(is_repeat.argmax())
+    earlier = int(np.argmax(grid.places == grid.places[row]))
+    if grid.times[row] != grid.times[earlier]:
         raise ValueError(
-            f"{place_of(blank[0])} has no {timeline.series.name!r}, so its series is not known."
+            f"{place_of(row)} is less than a step from {place_of(earlier)}. A series takes one row "
+            "for each step, so thin or average the rows that lie closer."
         )
-    if (repeats := np.flatnonzero(pd.Index(grid.places).duplicated() & is_timed)).size:
-        earlier = int(np.argmax(grid.places == grid.places[repeats[0]]))
-        several = "If the table holds several series, name their column with --series-column. "
-        raise ValueError(
-            f"{place_of(repeats[0])} has the time of {place_of(earlier)}, and a series takes one "
-            f"row for each step. {'' if timeline.series else several}If the clocks went back "
-            "there, name their zone, as in --time-zone Europe/Berlin."
-        )
+    several = "If the table holds several series, name their column with --series-column. "
+    raise ValueError(
+        f"{place_of(row)} has the time of {place_of(earlier)}, and a series takes one row for each "
+        f"step. {'' if timeline.series else several}If the clocks went back there, name their "
+        "zone, as in --time-zone Europe/Berlin."
+    )

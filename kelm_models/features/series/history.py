@@ -1,7 +1,5 @@
 """The rows of all series on one line of steps, and the terms that read it from an origin."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Recognising a series in a table without times, and a sensor that has frozen."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 import numpy as np
@@ -31,7 +29,7 @@ def looks_like_series(features: Iterable[Array], target: Labels) -> bool:
         and _drifts(values)
         for values in turning
     )
-    return n_drifting > 0 and 2 * n_drifting >= len(turning)
+    return bool(n_drifting > 0 and 2 * n_drifting >= len(turning))
 
 
 def _present(values: Array) -> Array:

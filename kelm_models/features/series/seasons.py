@@ -1,7 +1,5 @@
 """Finding the lengths of the cycles that a series has."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Choosing, on training rows, the lags that add to what a forecast already has."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 
 import numpy as np

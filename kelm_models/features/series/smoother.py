@@ -5,8 +5,6 @@ own rate, as in structural models (Harvey 1989). Their variances are fitted by l
 forecast is then a fixed weighting of the latest moves, much as in exponential smoothing.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

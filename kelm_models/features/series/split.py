@@ -1,7 +1,5 @@
 """A series divided in time into training and test cases, with the features fitted on the first."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import NamedTuple
 

@@ -4,8 +4,6 @@ Each fold fits a member from its own training rows alone, and only once. A trial
 averages the members' held-out outputs.
 """
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Iterable, Mapping
 from itertools import islice

@@ -1,10 +1,8 @@
 """What a recipe provides. The defaults suit any model, by fitting it fold by fold."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar
 
 from scipy import sparse
 from sklearn.base import BaseEstimator
@@ -22,7 +20,7 @@ from kelm_models.predictors.tasks import Task
 from kelm_models.tuning.spaces import SearchSpace
 
 # A trial's parameters, together with the fixed ones.
-Settings: TypeAlias = Mapping[str, Any]
+type Settings = Mapping[str, Any]
 
 
 class Recipe:

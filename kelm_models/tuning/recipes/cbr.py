@@ -1,7 +1,5 @@
 """The search of case-based reasoning: one weight for each feature."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 
@@ -67,7 +65,7 @@ class CBRRecipe(Recipe):
             return super().fold_outputs(settings)
         index, ends = NeighborIndex(points, ranks=self._order.order), np.cumsum(self._sizes)
         found: list[Rows] = []
-        for own in map(slice, ends - self._sizes, ends):
+        for own in map(slice, ends - self._sizes, ends, strict=True):
             found.append(index.compare_all(points[own], count, barred=own))
         nearest = np.concatenate(found)
         portions = shares(cases.weights[nearest], model.n_neighbors)

@@ -1,7 +1,5 @@
 """The search of a user's own scikit-learn estimator, over the ranges that the user gives."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The search of an ELM. One pass through the hidden layer serves all folds."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

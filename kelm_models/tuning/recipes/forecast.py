@@ -1,7 +1,5 @@
 """The search of ``auto`` for a forecast: the weights of its members, on folds of all cases."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The searches of the KELM and its hybrid and deep forms, over standardised features."""
 
-from __future__ import annotations
-
 from typing import Any, ClassVar
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The search of an SVM. Distances are computed once, since on text they are most of the work."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from kelm_models.arrays import Array
