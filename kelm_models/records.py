@@ -24,7 +24,7 @@ SCHEMA = {
     "series_model": (
         "runs.series_model.SeriesModel",
         "target preparation predictor task uncertainty encoding n_numbered domain limits "
-        "target_column recent",
+        "target_column recent density",
     ),
     "several_models": ("runs.table_model.SeveralModels", "models"),
     "task": ("predictors.tasks.Task", "classes is_flat"),
@@ -64,7 +64,8 @@ SCHEMA = {
     "timeline": ("io.timeline.Timeline", "columns parts zone series"),
     "series": (
         "features.series.forecast.Forecast",
-        "first last clock least memory known lags n_changes smoother unit seasons is_earlier",
+        "first last clock least memory known lags n_changes smoother unit usual_units "
+        "seasons is_earlier",
     ),
     "clock": ("features.series.clock.Clock", "step in_months zone is_local open_times"),
     "lag": (

@@ -9,6 +9,7 @@ from rich import progress
 from rich.console import Console
 from rich.table import Column, Table
 
+from kelm_models.features.series.checks import NOT_PLANNED
 from kelm_models.io.table import first_few
 from kelm_models.messages import joined, translated
 from kelm_models.options import shell_line
@@ -139,7 +140,7 @@ def show_scores(scores: dict[str, Any], data: Path) -> None:
 def show_predictions(results: pd.DataFrame, out: Path) -> None:
     is_blank = results.filter(regex="(^|_)prediction$").iloc[:, 0].isna()
     say(*results.attrs["notes"], f"Wrote {(~is_blank).sum():,} predictions to {out}")
-    is_unplanned = is_blank & results["warning"].str.endswith("the time that is forecast")
+    is_unplanned = is_blank & results["warning"].str.endswith(NOT_PLANNED)
     if is_unplanned.any():
         say(
             f"{is_unplanned.sum():,} forecast(s) are left blank: "
@@ -151,7 +152,11 @@ def show_predictions(results: pd.DataFrame, out: Path) -> None:
         if "origin" in results:
             reason = "have too little known past"
         say(f"{n_blank:,} row(s) {reason}, and are left blank.")
-    if len(reasons := results["warning"][(results["warning"] != "") & ~is_unplanned]):
+    if len(
+        reasons := results["warning"][
+            (results["warning"] != "") & ~(is_blank & ("origin" in results))
+        ]
+    ):
         reasons = reasons[~reasons.index.duplicated()]
         say(f"{len(reasons):,} row(s) lie outside the training data; see the warning column.")
         say(*(f"  row {row + 1:,}: {reason}" for row, reason in reasons.iloc[:3].items()))

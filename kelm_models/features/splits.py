@@ -93,7 +93,7 @@ class ForwardSplit(TimeSeriesSplit):
         if (size := (len(moments) - self.gap) // (self.n_splits + 1)) < 1:
             raise ValueError(
                 f"Too few rows: {len(moments)} moments cannot make {self.n_splits} forward folds "
-                f"with a gap of {self.gap}."
+                f"with a gap of {self.gap}. Use fewer folds."
             )
         for train, held_out in TimeSeriesSplit(self.n_splits, test_size=size, gap=self.gap).split(
             moments

@@ -34,6 +34,8 @@ def find_series_column(
             words = Message("Took {column} as the column that tells the series apart.", column=name)
             table.notes.append(words)
         return name
+    if not timeline.columns:
+        _refuse_stacked(columns, values, table)
     for name, codes in labels.items() if target.role == "number" else ():
         is_cycle = names.CYCLE.search(names.words(name)) or codes.max() >= _MOST_TURNS
         if not is_cycle and _take_turns(codes, times, values[target.name]):
@@ -44,6 +46,24 @@ def find_series_column(
                 f"{shell_line(['--role', f'{name}=category'])}."
             )
     return None
+
+
+def _refuse_stacked(columns: list[Column], values: Values, table: Table) -> None:
+    """Series may stand one under another, with a column that counts up anew in each."""
+    numbers = [column for column in columns if column.role == "number"]
+    falls = {c.name: np.diff(values[c.name]) <= 0 for c in numbers}
+    clocks = {n: own for n, own in falls.items() if 0 < own.sum() < len(own) / 2}
+    for column in columns if clocks else ():
+        codes = pd.factorize(values[column.name])[0]
+        is_change = np.diff(codes) != 0
+        for clock in (n for n in clocks if np.array_equal(clocks[n], is_change)):
+            if is_change.sum() == codes.max():
+                flags = ["--series-column", column.name, "--time-column", clock]
+                raise ValueError(
+                    f"The rows of {table.source} look like {codes.max() + 1} series, in each of "
+                    f"which {clock!r} starts again. To forecast each, add {shell_line(flags)}. If "
+                    f"they are one series, add {shell_line(['--role', f'{clock}=number'])}."
+                )
 
 
 def _repeats(codes: Rows, times: Array) -> float:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import datetime
 from itertools import product
 
@@ -53,6 +54,10 @@ def with_written_times(
     """
     columns = timeline.columns
     cells = table.column(columns[0].name_in(table)) if table and len(columns) == 1 else None
+    if table and cells is not None and re.match("[-+]", columns[0].zone or ""):
+        # The training rows showed one offset, and the clocks may have changed since.
+        (own := replace(columns[0])).read(table, learns=True)
+        timeline = replace(timeline, columns=[own]) if own.zone else timeline
     texts = _spelled(results[["origin", "target_time"]].to_numpy().ravel(), timeline, known, cells)
     return results.assign(origin=texts[::2], target_time=texts[1::2])
 

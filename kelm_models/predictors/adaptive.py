@@ -59,7 +59,7 @@ class AdaptiveInterval:
         by_step: The usual error at each step from 0, which never falls.
         floor: Keeps the logarithm of a target that stands still finite.
         trend: From the terms of the conditions, within ``reach``, to the logarithm of a scale.
-        deviation: The error of knowing nothing.
+        deviation: The error of knowing nothing, in units.
         rate: How far one step's misses move the logarithm of the factor.
     """
 
@@ -81,7 +81,9 @@ class AdaptiveInterval:
         self, coverage: float, conditions: Conditions, doubts: Array
     ) -> tuple[Array, Array]:
         """Without the series' factors. ``doubts`` is as for a table's rows."""
-        scales = np.hypot(self.scales(conditions), np.sqrt(doubts) * self.deviation)
+        scales = np.hypot(
+            self.scales(conditions), np.sqrt(doubts) * self.deviation * conditions.units
+        )
         below, above = margins_in_scales(self.ratios, self.sizes, coverage)
         return scales * below, scales * above
 

@@ -11,7 +11,7 @@ from kelm_models.arrays import Rows
 from kelm_models.features.split_data import SplitData
 from kelm_models.features.splits import copies
 from kelm_models.metrics import METRICS, Metric, Outcomes, metric_named
-from kelm_models.report.scoring import interval_metrics, outcomes_of
+from kelm_models.report.scoring import interval_metrics, outcomes_of, stretches_of
 from kelm_models.report.summary import FEW_OF_A_CLASS
 
 _RESAMPLES = 200
@@ -115,8 +115,7 @@ def _resamples(data: SplitData) -> Iterator[Rows]:
     """Test rows drawn with replacement: whole groups, or in a series whole stretches of time."""
     n_rows, rng = len(data.test), np.random.default_rng(0)
     if data.history and data.steps is not None:
-        moments = np.unique(data.history.grid.times[data.test_origins], return_inverse=True)[1]
-        units = moments // max(round(np.sqrt(moments.max())), int(data.steps.max()), 1)
+        units = stretches_of(data.history.grid.times[data.test_origins], data.steps[data.test])
     elif data.split == "time":
         units = np.arange(n_rows) // round(np.sqrt(n_rows))
     elif data.groups is not None:
@@ -126,7 +125,9 @@ def _resamples(data: SplitData) -> Iterator[Rows]:
     n_units = units.max() + 1
     if n_units < 8:  # so few would make any lead look certain
         return
-    rows = np.flatnonzero(rng.random(n_units)[units] < _MOST_RESAMPLED_ROWS / n_rows)
+    # A forecast has few and long stretches, which are thinned rather than left out.
+    draws = rng.random(n_rows) if data.history else rng.random(n_units)[units]
+    rows = np.flatnonzero(draws < _MOST_RESAMPLED_ROWS / n_rows)
     rows = rows if len(rows) else np.arange(n_rows)
     for _ in range(_RESAMPLES):
         yield np.repeat(

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import bdtr, stdtrit
 
-from kelm_models.arrays import Array, Labels
+from kelm_models.arrays import Array, Labels, Rows
 from kelm_models.io.table import in_lines
 from kelm_models.messages import Message
 from kelm_models.metrics import METRICS, Outcomes
@@ -19,7 +19,7 @@ from optuna_swarm.reporting.tables import shown
 _LEVEL, _WORSE, _LOW_COVERAGE = 0.005, 1.25, 0.8
 # A class may be missed this much more often, since a test of few rows often has no miss at all.
 _SPARE_MISSES = 0.03
-_FEW_ROWS = 10
+_FEW_ROWS, _FAR_WORSE = 10, 2
 # A measurement that is this many widths of its interval off may be a slip.
 _WILD = 5
 
@@ -60,9 +60,7 @@ def scores_of(
     if "step" in results:
         by_step = results.reset_index().groupby("step").indices.items()
         found["by_step"] = {str(step): outcomes.scores(own) for step, own in by_step}
-        # Errors come in runs, so only whole stretches of time count as evidence.
-        moments = np.unique(results["origin"], return_inverse=True)[1]
-        stretches = moments // max(results["step"].max(), round(np.sqrt(moments.max())), 1)
+        stretches = stretches_of(results["origin"].to_numpy(), results["step"].to_numpy())
     n_trials = int(stretches.max() + 1)
 
     def least_mean(values: Array) -> float:
@@ -88,7 +86,17 @@ def scores_of(
         "coverage": coverage < _LOW_COVERAGE
         and _is_too_few(coverage, n_trials, USUAL_COVERAGE - 0.05),
     }
+    if "step" in results:
+        # A few stretches are little evidence, but most rows being far off needs no test.
+        signs["errors"] |= bool(n_trials >= 3 and np.median(np.abs(errors)) > _FAR_WORSE * mae)
+        found["looks_worse"] = bool(found["mae"] > _WORSE * mae or coverage < _LOW_COVERAGE)
     return found | {"stale": any(signs.values()), "signs": [name for name in signs if signs[name]]}
+
+
+def stretches_of(origins: Array, steps: Rows) -> Rows:
+    """A forecast's errors come in runs, so only whole stretches of time count as evidence."""
+    moments = np.unique(origins, return_inverse=True)[1]
+    return moments // max(int(steps.max()), round(np.sqrt(moments.max())), 1)
 
 
 def _least_mean(values: Array) -> float:
@@ -118,6 +126,10 @@ def verdict(scores: Mapping[str, Any]) -> str:
         words = "The model is not shown to be stale."
     elif scores["rows"] < _FEW_ROWS:
         words = f"Nothing is clearly wrong, but {scores['rows']} row(s) are too few to be sure."
+    elif scores.get("looks_worse"):
+        words = (
+            "The model does worse on these rows than it should, though a short spell can do that."
+        )
     else:
         words = "The model still holds: it does about as well on these rows as it should."
     words = " ".join([words, *wild_rows(scores)])

@@ -6,10 +6,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from kelm_models.arrays import Array, Labels, Mask, Rows
-from kelm_models.features.domain import USUAL_GAPS, Findings, inputs_of
+from kelm_models.arrays import Array, Labels, Rows
+from kelm_models.features.series.checks import findings_for, without_glitches
 from kelm_models.features.series.forecast import Forecast
 from kelm_models.features.series.history import Cases, Grid, History
+from kelm_models.features.series.recent import with_history
 from kelm_models.io.columns import Values, is_missing
 from kelm_models.io.reading import Source
 from kelm_models.io.table import Table
@@ -17,12 +18,10 @@ from kelm_models.io.time_spelling import with_written_times
 from kelm_models.options import PredictOptions
 from kelm_models.predictors.adaptive import AdaptiveInterval, excess_of
 from kelm_models.predictors.intervals import USUAL_COVERAGE
-from kelm_models.predictors.limits import REACH, Clamp
 from kelm_models.runs.table_model import AS_USUAL, TableModel
 
 MOST_FORECASTS = 2_000_000
 _BLOCK_VALUES = 4_000_000
-_KEPT_MEMORIES = 4
 
 
 @dataclass
@@ -32,25 +31,16 @@ class SeriesModel(TableModel):
     Attributes:
         recent: If the lags were chosen, each needed column in the latest rows that the run has.
             They go before a table that follows on, which need not hold weeks of history.
+        density: The usual share of the latest steps that had data, in the training rows.
     """
 
     recent: list[Labels] | None = None
+    density: float = 0.0
 
     @property
     def forecast(self) -> Forecast:
         assert self.preprocessor.forecast is not None
         return self.preprocessor.forecast
-
-    def remembering(self, values: Values) -> Self:
-        """This model with the latest of these rows. Without times, none can be told to follow."""
-        steps = self.preprocessor
-        if not steps.timeline.columns:
-            return self
-        grid, n_steps = steps.history(values).grid, _KEPT_MEMORIES * self.forecast.memory
-        ends = pd.Series(grid.ages).groupby(grid.series).transform("max").to_numpy()
-        rows = np.flatnonzero(grid.ages >= np.maximum(ends - n_steps - self.forecast.last, 0))
-        rows = rows[np.argsort(grid.places[rows])]
-        return replace(self, recent=[values[name][rows] for name in self.features])
 
     def laid_out(self, table: Table) -> tuple[Values, Grid]:
         """The values of a table's rows, and then of the remembered rows that lead up to it."""
@@ -58,13 +48,7 @@ class SeriesModel(TableModel):
         grid = steps.history(values, table.place_of).grid
         if self.recent is None:
             return values, grid
-        recent = {c.name: c.gaps(len(self.recent[0])) for c in steps.columns}
-        recent |= {
-            n: own.astype(values[n].dtype)
-            for n, own in zip(self.features, self.recent, strict=True)
-        }
-        rows = self._leading_up(recent, values, grid)
-        values = {name: np.append(own, recent[name][rows]) for name, own in values.items()}
+        values = with_history(steps, values, grid, self.recent)
         return values, steps.history(values).grid
 
     def predict_frame(self, rows: Source | Array, asked: PredictOptions = AS_USUAL) -> pd.DataFrame:
@@ -74,30 +58,58 @@ class SeriesModel(TableModel):
         """
         table, forecast, timeline = self.read(rows), self.forecast, self.preprocessor.timeline
         values, grid = self.laid_out(table)
-        cases, whole = self.cases(values, grid, np.arange(len(table))), table.whole or table
-        if not len(cases.steps):
-            known = f", ending in a row with a known {self.target!r}" * (forecast.last > 0)
-            raise ValueError(
-                f"A forecast needs the last {forecast.least} steps{known}. "
-                f"{table.source} has too few."
-            )
-        frame = self.forecasts(values, cases, asked)
+        cases, beside = self._cases_in(table, values, grid)
+        frame, like = self.forecasts(values, cases, asked), None
         if not forecast.is_earlier:
             self._note_short_history(frame, grid, cases)
-        like = None if forecast.is_earlier else table
+            like = table
         frame = with_written_times(frame, timeline, like, grid.times[: len(table)])
-        if series := timeline.series:
-            frame.insert(
-                0, series.name, table.column(series.name_in(table)).iloc[cases.origins].array, True
-            )
         if forecast.first == forecast.last:
-            frame = self._for_each_row(frame, table, cases.origins)
+            frame = self._for_each_row(frame, table, beside)
         else:
-            frame = frame.set_axis(np.searchsorted(whole.lines, table.lines[cases.origins]))
+            frame = self._with_every_series(frame.set_axis(beside), table, grid)
+        if series := timeline.series:
+            labels = (table.whole or table).column(series.name_in(table))
+            frame.insert(0, series.name, labels.iloc[frame.index].array, allow_duplicates=True)
         frame = (
             frame.drop(columns="step") if forecast.is_earlier else frame.astype({"step": "Int64"})
         )
         return frame.set_axis(rows.index[frame.index]) if isinstance(rows, pd.DataFrame) else frame
+
+    def _cases_in(self, table: Table, values: Values, grid: Grid) -> tuple[Cases, Rows]:
+        """A table's cases, and the row that each is written beside.
+
+        A series that the table gives only plans for is forecast from its last remembered row.
+        """
+        own = self.cases(values, grid, np.arange(len(table)))
+        others = np.arange(len(table), len(grid.times))
+        others = others[~np.isin(grid.series[others], grid.series[own.origins])]
+        earlier = self.cases(values, grid, others)
+        ages = pd.Series(grid.ages[earlier.origins])
+        is_last = ages == ages.groupby(grid.series[earlier.origins]).transform("max")
+        targets = grid.targets(earlier)
+        planned = np.flatnonzero(is_last & (targets >= 0) & (targets < len(table)))
+        cases = Cases(*map(np.append, own, earlier.take(planned), strict=True))
+        if not len(cases.steps):
+            known = f", ending in a row with a known {self.target!r}" * (self.forecast.last > 0)
+            raise ValueError(
+                f"A forecast needs the last {self.forecast.least} steps{known}. "
+                f"{table.source} has too few."
+            )
+        return cases, np.append(own.origins, targets[planned])
+
+    def _with_every_series(self, frame: pd.DataFrame, table: Table, grid: Grid) -> pd.DataFrame:
+        """Add a blank row for each series without an origin. The index is the whole table's."""
+        rows = pd.Series(np.flatnonzero(grid.ages[: len(table)] >= 0))
+        rows = rows[~np.isin(grid.series[rows], grid.series[frame.index])]
+        if len(left := rows.groupby(grid.series[rows]).last().to_numpy()):
+            beside, every = np.append(frame.index, left), np.arange(len(frame))
+            frame = self._spread(frame, every, len(beside)).set_axis(beside)
+            frame = frame.fillna({"warning": "this series has too little known past"})
+        frame = frame.sort_index(kind="stable")
+        return frame.set_axis(
+            np.searchsorted((table.whole or table).lines, table.lines[frame.index])
+        )
 
     def cases(self, values: Values, grid: Grid, rows: Rows) -> Cases:
         """Every step from those of the rows that can be an origin."""
@@ -168,7 +180,10 @@ class SeriesModel(TableModel):
     def _with_margins(self, values: Values, cases: Cases, asked: PredictOptions) -> pd.DataFrame:
         """The result columns, but with the margins ``below`` and ``above`` before their factors."""
         steps, forecast = self.preprocessor, self.forecast
-        guarded, is_glitch = self._without_glitches(values)
+        assert self.domain is not None
+        guarded, is_glitch = values, np.zeros(len(steps.timeline.labels(values)), bool)
+        if self.limits and self.target in self.domain.names:  # formats 1 and 2 had no guard
+            guarded, is_glitch = without_glitches(steps, self.domain, values)
         history = steps.history(values if forecast.is_earlier else guarded)
         size, grid = max(_BLOCK_VALUES // len(steps.owners), 1), history.grid
         blocks = (cases.take(slice(at, at + size)) for at in range(0, len(cases.steps), size))
@@ -193,7 +208,10 @@ class SeriesModel(TableModel):
     ) -> pd.DataFrame:
         steps, forecast = self.preprocessor, self.forecast
         features = steps.forecast_features(history, cases)
-        findings, lacks = self._findings(values, history.grid, cases, features)
+        assert self.domain is not None
+        findings, lacks = findings_for(
+            steps, self.domain, self.density, values, history.grid, cases, features
+        )
         outputs, columns = self.predictor(features), dict[str, Any]()
         if self.task.classifies:
             columns = self._classes(outputs, asked)
@@ -213,63 +231,6 @@ class SeriesModel(TableModel):
             frame = self._spread(frame.iloc[kept], kept, len(frame))
             frame.loc[is_lacking, "warning"] = lacks[is_lacking]
         return frame
-
-    def _findings(
-        self, values: Values, grid: Grid, cases: Cases, features: Array
-    ) -> tuple[Findings, Labels]:
-        """How the inputs stand to the training rows, and which that should be known are not."""
-        steps, domain, rows = self.preprocessor, self.domain, grid.targets(cases)
-        assert domain is not None
-        own = {name: values[name][cases.origins] for name in domain.names}
-        lacks = np.full(len(rows), "", object)
-        for name in set(domain.names).intersection(steps.known_names()):
-            own[name] = values[name][rows]
-            # In a column such as the names of holidays, a blank is an answer.
-            is_optional = (
-                own[name].dtype == object
-                and domain.gap_rates[domain.names.index(name)] >= USUAL_GAPS
-            )
-            is_lacking = (rows < 0) | (is_missing(own[name]) & (not is_optional))
-            words = f"{name} is not given for the time that is forecast"
-            lacks[is_lacking & ((lacks == "") | (lacks > words))] = words
-        return domain.check(inputs_of(steps, own, np.arange(len(rows))), features), lacks
-
-    def _without_glitches(self, values: Values) -> tuple[Values, Mask]:
-        """A series may drift anywhere, but a lone jump far from the training range is a glitch."""
-        domain, timeline = self.domain, self.preprocessor.timeline
-        times = timeline.times(values)
-        # Formats 1 and 2 had no guard.
-        if self.limits is None or domain is None or self.target not in domain.names:
-            return values, np.zeros(len(times), bool)
-        levels, order = values[self.target], np.argsort(times, kind="stable")
-        labels = timeline.labels(values)[order]
-        known = pd.Series(levels).iloc[order].groupby(labels).ffill()
-        before = known.groupby(labels).shift().sort_index().to_numpy()
-        span = domain.span[:, domain.names.index(self.target)]
-        usual = np.fmax(np.ptp(span), 4 * np.abs(before)) if self.forecast.unit else np.ptp(span)
-        held = Clamp.around(span)(levels)
-        is_glitch = np.abs(levels - before) > np.maximum(REACH * usual, np.abs(held - before))
-        stand_ins = held if self.forecast.is_earlier else before
-        return {**values, self.target: np.where(is_glitch, stand_ins, levels)}, is_glitch
-
-    def _leading_up(self, recent: Values, values: Values, grid: Grid) -> Rows:
-        """The remembered rows before a series' first, unless that shows it to be another series."""
-        timeline, firsts = self.preprocessor.timeline, np.flatnonzero(grid.ages == 0)
-        times, starts = timeline.times(recent), grid.times[firsts]
-        own = pd.Index(timeline.labels(values)[firsts]).get_indexer(timeline.labels(recent))
-        if not len(firsts):
-            return own[:0]
-        is_other = np.zeros(len(firsts), bool)
-        same = np.flatnonzero((own >= 0) & (times == starts[own]))
-        for column in self.preprocessor.input_columns[0][:1]:
-            old, new = recent[column.name][same], values[column.name][firsts[own[same]]]
-            # A spreadsheet may have rounded it.
-            spread = pd.Series(recent[column.name]).std()
-            is_other[own[same]] = np.abs(old - new) > 0.05 * spread
-        is_earlier = (own >= 0) & (times < starts[own]) & ~is_other[own]
-        reach = self.forecast.clock.ahead(times, np.full(len(times), self.forecast.memory))
-        is_near = np.isin(own, own[is_earlier & (reach >= starts[own])])
-        return np.flatnonzero(is_earlier & is_near)
 
     def _note_short_history(self, frame: pd.DataFrame, grid: Grid, cases: Cases) -> None:
         """Warn of a series' newest forecast, if the table is too short for it."""

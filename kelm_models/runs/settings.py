@@ -14,6 +14,8 @@ from kelm_models.estimators.auto.forecaster import AutoForecaster
 from kelm_models.estimators.base import row_weights
 from kelm_models.features.domain import Domain
 from kelm_models.features.preprocessor import Preprocessor
+from kelm_models.features.series.checks import history_at
+from kelm_models.features.series.recent import latest_rows
 from kelm_models.features.split_data import Holdout, SplitData
 from kelm_models.io import demo
 from kelm_models.io.dataset import Dataset
@@ -156,10 +158,16 @@ def domain_of(data: SplitData, cases: Rows, near: Neighbourhood | None) -> Domai
 
 
 def remembering(model: TableModel, data: SplitData) -> TableModel:
-    """A user who has not said how many lags to use cannot know how much history to give."""
-    if isinstance(model, SeriesModel) and not data.dataset.options.lags:
-        return model.remembering(data.dataset.values)
-    return model
+    """The model of a series, knowing how full its history was, and with its latest rows."""
+    if not (isinstance(model, SeriesModel) and data.history):
+        return model
+    steps, values = model.preprocessor, data.dataset.values
+    counts, lengths = history_at(steps, values, data.history.grid, data.origins[data.train])
+    # A user who has not said how many lags to use cannot know how much history to give. Without
+    # times, no table can be told to follow on.
+    remembers = steps.timeline.columns and not data.dataset.options.lags
+    recent = latest_rows(steps, values) if remembers else None
+    return replace(model, recent=recent, density=float(np.median(counts / lengths)))
 
 
 def settings_of(data: SplitData, options: SearchOptions) -> dict[str, Any]:

@@ -11,7 +11,7 @@ import pandas as pd
 from kelm_models.arrays import Labels, Mask, Rows
 from kelm_models.io.columns import Values, is_missing
 from kelm_models.io.reading import Source
-from kelm_models.io.table import in_lines
+from kelm_models.io.table import Table, in_lines
 from kelm_models.options import FileOptions, PathLike, takes_options
 from kelm_models.report.scoring import outcomes_of, scores_of, wild_rows
 from kelm_models.report.summary import by_target
@@ -81,27 +81,13 @@ def update_run(
         model, metrics = read_model(run), read_json(run / files.METRICS)
         fits = [*map(Fit, model.models, by_target(metrics), rows.sections, strict=True)]
         table = model.read(data, reading)
-        values = rows.values_in(table, model.features)
-        given = [
-            c.name for c in (*rows.features, *rows.timeline.columns) if table.has(c.name_in(table))
-        ]
-        is_measured = rows.are_measured(values)
-        absent = [repr(c.name) for c in rows.targets if is_missing(values[c.name]).all()]
-        if not is_measured.any() and not rows.is_forecast:
-            raise ValueError(
-                f"{table.source} has no measurement of {' or '.join(absent)}. Write them into a "
-                "column of that name."
-            )
-        for name in absent:
-            say(f"{table.source} has no measurement of {name}.")
         if rows.is_forecast:  # its rows without a target are history too
-            model.models[0].preprocessor.history(values, table.place_of)  # refuses repeated times
-            rows, new, n_other = continued(rows, values, given)
-            is_measured[:] = True
-            if n_other:
-                say(f"{n_other:,} row(s) disagree with the run's target, which stays as it is.")
+            rows, values, new = continued(rows, model.models[0], table, say)
+            is_measured = np.ones(len(table), bool)
         else:
-            new = _new_measurements(rows, values, given)
+            values = rows.values_in(table, model.features)
+            is_measured = rows.are_measured(values)
+            new = _new_measurements(rows, table, values, say)
         for line in [*table.notes, *_account(table.source, len(new), is_measured)]:
             say(line)
         if varying := ", ".join(rows.now_varying(table)):
@@ -129,8 +115,21 @@ def update_run(
     return run_metrics(rows, fits)
 
 
-def _new_measurements(rows: RunRows, values: dict[str, Labels], given: list[str]) -> Rows:
+def _new_measurements(
+    rows: RunRows, table: Table, values: dict[str, Labels], say: Callable[[str], None]
+) -> Rows:
     """Blank the measurements that the run has, and return the rows with any other."""
+    absent = [repr(c.name) for c in rows.targets if is_missing(values[c.name]).all()]
+    if len(absent) == len(rows.targets):
+        raise ValueError(
+            f"{table.source} has no measurement of {' or '.join(absent)}. Write them into a "
+            "column of that name."
+        )
+    for name in absent:
+        say(f"{table.source} has no measurement of {name}.")
+    given = [
+        c.name for c in (*rows.features, *rows.timeline.columns) if table.has(c.name_in(table))
+    ]
     for column in rows.targets:
         is_old = ~rows.are_new(values, column.name, given)
         blank: Any = "" if column.holds_words else np.nan

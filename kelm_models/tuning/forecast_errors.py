@@ -45,7 +45,7 @@ def learn_adaptive_interval(data: SplitData, cases: Rows, predicted: Array) -> A
     moments = np.unique(times)
     # A short series has few steps in which to mend its factor, while a long one can be calm.
     rate = float(np.clip(18 / (grid.ages[forecasts.origins].max() + 1) ** 0.7, 0.025, 0.7))
-    deviation = float(np.abs(learned - learned.mean()).mean())
+    deviation = float(np.abs((changes := learned / conditions.units) - changes.mean()).mean())
     reach = Clamp.around(terms)
     interval = AdaptiveInterval(by_step, floor, reach, trend, sizes, sizes, deviation, rate, [])
     ratios = errors / interval.scales(conditions)

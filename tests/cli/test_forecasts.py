@@ -1,5 +1,7 @@
 """Ranges of steps, chosen lags, plans, several series and soft sensors, from tune to update."""
 
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -179,7 +181,7 @@ def test_a_soft_sensor_learns_from_rare_measurements():
     assert rmse(frame["y"][1400:], estimates["prediction"]) < 0.6
     # The laboratory's results come later than the rows that they belong to.
     update_run("run", sparse[1400:].assign(y=np.nan))
-    after = update_run("run", sparse[1400:].dropna())
+    after = update_run("run", sparse[1400:].dropna()[["when", "y"]])
     assert after["updates"][-1]["rows"] == sparse["y"][1400:].count()
     assert after["updates"][-1]["rmse"] < 0.6
     assert after["rows"]["train"] == sparse["y"].count()
@@ -232,6 +234,10 @@ def test_a_table_without_times_follows_on():
         after = update_run("run", rows)
     assert [own["rows"] for own in after["updates"]] == [50, 50]
     assert after["rows"]["train"] == sum(first.values()) + 100
+    one = plant(1, seed=1).drop(columns="when")
+    assert update_run("run", one) == update_run("run", one)
+    with pytest.raises(ValueError, match="line 101 differs from the run"):
+        update_run("run", frame.drop(index=100).reset_index(drop=True))
 
 
 def test_updates_would_have_gained_after_a_change():
@@ -289,3 +295,63 @@ def test_wrong_flags_are_named(kelm, flags, words):
 def test_reported_files(kelm, shared_data, name, flags, check):
     kelm(f"tune {shared_data.parent}/faults/{name}.csv {flags} --out run")
     assert check(metrics())
+
+
+def test_a_thin_history_gets_a_warning_and_no_narrower_interval():
+    frame = pumps(400).assign(
+        y=lambda own: own["y"] - own.groupby("pump")["y"].transform("min") - 1
+    )
+    tune(frame, horizon="1:3")
+    model, later = load_model("run"), frame.assign(when=frame["when"] + pd.Timedelta("90D"))
+    full, thin = (model.predict_frame(own).groupby("pump").last() for own in (later, later[::7]))
+    assert (full["warning"] == "").all()
+    assert thin["warning"].str.contains("of the last 32 steps have data").all()
+    assert (thin["upper_90"] - thin["lower_90"] > full["upper_90"] - full["lower_90"]).all()
+    short = pd.concat([frame, frame[:1].assign(pump="Tiny")], ignore_index=True)
+    last = model.predict_frame(short).iloc[-1]
+    assert (last["pump"], last["warning"]) == ("Tiny", "this series has too little known past")
+
+
+def test_a_daily_file_may_hold_only_plans_and_revise_them():
+    frame = plant()
+    tune(frame[:650], horizon="1:3", known="plan")
+    plans = frame[650:653].assign(y=np.nan, valve=np.nan)
+    alone, led = (
+        load_model("run").predict_frame(own) for own in (plans, pd.concat([frame[:650], plans]))
+    )
+    assert alone.index.tolist() == [650, 651, 652]
+    assert_allclose(alone[RESULTS], led[RESULTS][-3:])
+    update_run("run", frame[:651])
+    shutil.copytree("run", "direct")
+    update_run("run", plans[1:].assign(plan=1.0))
+    found = [update_run(run, frame[651:660])["updates"][-1]["rmse"] for run in ("run", "direct")]
+    assert found[0] == pytest.approx(found[1])
+    assert_allclose(*(load_model(run).predict(frame[655:670]) for run in ("run", "direct")))
+
+    said = []
+    update_run("run", frame[660:661].assign(when=pd.Timestamp("2042-03-28 12:00")), log=said.append)
+    assert "very far from the run's" in said[0]
+    assert len(load_model("run").predict(frame[660:661])) == 3
+
+
+def test_a_short_spell_of_large_errors_is_stale():
+    frame = plant()
+    tune(frame[:650], horizon="1:7", known="plan")
+    assert not score_table("run", frame[650:685])["stale"]
+    assert score_table("run", frame[650:685].assign(y=frame["y"] * 1.5))["stale"]
+
+
+def test_stacked_series_get_a_question():
+    frame = pumps(40).assign(age=np.tile(np.arange(40) * 2, 3)).drop(columns="when")
+    with pytest.raises(ValueError, match="--series-column pump --time-column age"):
+        tune(frame, horizon=1)
+
+
+def test_times_follow_a_clock_change_after_tuning():
+    times = pd.date_range("2024-03-20", periods=400, freq="h", tz="Europe/Berlin").astype(str)
+    frame = plant(400).assign(when=times)
+    tune(frame[:200], lags=2)
+    assert (
+        load_model("run").predict_frame(frame[200:-1])["target_time"][1:].tolist()
+        == times[202:].tolist()
+    )

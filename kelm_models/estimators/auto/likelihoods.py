@@ -105,7 +105,7 @@ class Multinomial(Gaussian):
         self.observations[rows] += step[:, None] * (new - observations)
 
     def output_layer(self) -> Layer:
-        softening = _softening(self._variances.mean())
+        softening = _softening(np.asarray(self._variances.mean()))
         return Layer(np.eye(len(self._mean)) / softening, self._mean / softening)
 
     def _matched(self, rows: Rows, means: Array) -> tuple[Array, Array]:
@@ -121,5 +121,5 @@ class Multinomial(Gaussian):
         return precisions, means + gradients * softening / curvatures
 
 
-def _softening(variances: Array | float) -> Array:
+def _softening(variances: Array) -> Array:
     return np.sqrt(1 + math.pi / 4 * variances)

@@ -141,18 +141,22 @@ class Chooser:
             return forecast
         origins = origins[:: 1 + len(origins) // _MOST_WINDOWS]
         windows, sizes = history.window(0, origins, length), np.ones((len(origins), 1))
-        unit = None
+        unit, usual_units = None, None
         if self._is_panel:
             moves = pd.Series(np.abs(np.diff(windows)).mean(axis=1))
             sizes[:, 0] = moves.groupby(history.grid.series[origins]).transform("mean") + 1e-100
             unit = Lag(0, 0, _power_of_2(length - 1), of_moves=True)
+            pairs = pd.DataFrame({"level": np.abs(windows[:, 0]), "unit": sizes[:, 0]})
+            pairs = pairs.groupby(history.grid.series[origins]).median().sort_values("level")
+            usual_units = pairs.to_numpy().T.copy()
         smoother, loss = Smoother.fit(windows / sizes, forecast.seasons, forecast.last, None)
         if (lowest := self._y[rows].min()) > 0:
             other, its_loss = Smoother.fit(windows, forecast.seasons, forecast.last, lowest / 10)
             if its_loss < loss + 2 * np.log(sizes).mean():
                 level = Lag(0, 0, _power_of_2(min(max(season, 8), length)))
                 smoother, unit = other, None if self._is_stationary() else level
-        return replace(forecast, smoother=smoother, unit=unit)
+                usual_units = np.full((2, 1), lowest)
+        return replace(forecast, smoother=smoother, unit=unit, usual_units=usual_units)
 
     def _changes(self, seasons: Sequence[int]) -> list[Lag]:
         """The target's recent values, its means, and its echoes from earlier seasons."""

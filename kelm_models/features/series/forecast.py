@@ -32,6 +32,7 @@ class Forecast:
         known: The sources that are known in advance.
         lags: The first ``n_changes`` of them are changes of the target.
         unit: What those changes grow with, such as the level of the series.
+        usual_units: Sizes of the target in rising order, and under them the unit that each has had.
         seasons: The cycles that the target has, in steps.
         is_earlier: Whether it is from a model of format 5 or earlier, which predicts as it did.
     """
@@ -46,6 +47,7 @@ class Forecast:
     n_changes: int = 0
     smoother: Smoother | None = None
     unit: Lag | None = None
+    usual_units: Array | None = None
     seasons: Sequence[int] = ()
     is_earlier: bool = False
 
@@ -134,9 +136,11 @@ class Forecast:
     def units(self, history: History, cases: Cases) -> Array:
         if self.unit is None:
             return np.ones(len(cases.steps))
+        assert self.usual_units is not None
+        units, levels = np.abs(history.read(self.unit, cases)), np.abs(history.read(Lag(0), cases))
+        usual = np.interp(levels, *self.usual_units)
         # A series that has stood still, or has fallen to nothing, may yet move again.
-        levels = np.abs(history.read(Lag(0), cases))
-        return np.fmax(np.abs(history.read(self.unit, cases)), 1e-4 * levels + 1e-12)
+        return np.where(np.isnan(units), usual, np.maximum(units, usual / 10))
 
     def names(self, sources: Sequence[str]) -> list[str]:
         return ["step", "unit", "smoothed", *(lag.name(sources) for lag in self.lags)]

@@ -51,6 +51,7 @@ class SeriesSplit:
             series = pd.factorize(timeline.labels(dataset.values))[0]
             clock = Clock.of(times[own], series[own], timeline.has_dates, timeline.local_zone)
             self._draft = Forecast(options.steps[0], options.steps[-1], clock, options.lags or 1, 1)
+        _check_apart(dataset, times)
         self._grid = self._draft.history([], [], timeline, dataset.values, dataset.place_of).grid
         ages, needed = self._grid.ages, (options.lags or 1) + self._draft.first
         if ages.max() < needed:
@@ -99,7 +100,8 @@ class SeriesSplit:
     def _check_origins(self, rows: Rows) -> None:
         """A forecast needs the target at its origin too."""
         draft = replace(self._draft, least=1)
-        if len(rows) >= 10 and self._n_forecast(draft, rows) < min(8, len(rows) / 2):
+        is_sparse = len(rows) >= 10 and self._is_measured.mean() < 0.6
+        if is_sparse and self._n_forecast(draft, rows) < min(8, len(rows) / 2):
             raise ValueError(
                 f"{self._dataset.target.name!r} is hardly ever measured both at an origin and "
                 f"{draft.first} step(s) later. To estimate it from the other columns between its "
@@ -141,7 +143,10 @@ class SeriesSplit:
         timeline, values, options = dataset.timeline, dataset.values, dataset.options
         columns = [dataset.target] * (draft.last > 0) + dataset.features
         if len(measured) < 2:
-            raise ValueError(f"Too few rows: {dataset.table.source} has none to learn from.")
+            raise ValueError(
+                f"Too few rows: {dataset.table.source} has none before the test's first origin, "
+                "and a forecast learns only from those."
+            )
         if not columns:
             raise ValueError(f"{dataset.table.source} has no input for a soft sensor to read.")
         encoders = [encoder_for(c, values[c.name][training], False) for c in columns]
@@ -180,4 +185,17 @@ class SeriesSplit:
         cycles = calendar if calendar.periods else None
         return Preprocessor(
             columns, encoders, timeline, cycles, forecast, np.array(owners, np.intp)
+        )
+
+
+def _check_apart(dataset: Dataset, times: Array) -> None:
+    if dataset.test_table is None:
+        return
+    keys = pd.MultiIndex.from_arrays([dataset.timeline.labels(dataset.values), times])
+    n_own = len(dataset.table)
+    if n_shared := np.sum(keys[n_own:].isin(keys[:n_own]) & ~np.isnan(times[n_own:])):
+        raise ValueError(
+            f"{n_shared:,} row(s) of {dataset.test_table.source} overlap: they have the times of "
+            f"rows in {dataset.table.source}. Leave them out of one file. The test takes its "
+            "history from both."
         )
