@@ -15,7 +15,7 @@ from benchmarks.common import markdown_table, run_chosen, run_python
 from benchmarks.forecasts.series import Series, benchmark_series
 from kelm_models import load_model, tune_table, update_run
 
-_MOST_DAYS = 60
+_MOST_DAYS = 30
 
 
 def tuned(frame: pd.DataFrame, out, **options) -> dict:
@@ -59,6 +59,7 @@ def accuracy(data):
         rows[-1] += [cost, costs["LightGBM"]]
     means = np.exp(np.log([row[4:6] for row in rows]).mean(axis=0))
     rows.append(["All", None, None, "", *means, "", *np.sum([row[7:] for row in rows], axis=0)])
+    rows = [[*row[:4], *(f"{ratio:.3f}" for ratio in row[4:6]), *row[6:]] for row in rows]
     names = ["Series", "Rows", "RMSE", "Best peer", "/ best", "/ LightGBM", "Held"]
     return markdown_table([*names, "CPU seconds", "LightGBM's"], rows)
 

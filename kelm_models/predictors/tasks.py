@@ -1,6 +1,7 @@
 """Regression and classification as one problem: a matrix of targets, one-hot for classes."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -58,5 +59,5 @@ def _thins_out(counts: Labels) -> bool:
     if len(tail) < 4:
         return False
     # A count may exceed the one before it by chance.
-    is_falling = (np.diff(tail) <= 1.5 * np.sqrt(tail[1:] + tail[:-1])).all()
+    is_falling = all(b - a <= 1.5 * (a + b) ** 0.5 for a, b in pairwise(tail.tolist()))
     return bool(is_falling and tail[-1] <= max(2, 0.015 * counts.sum()) and tail[-1] <= tail[1] / 5)

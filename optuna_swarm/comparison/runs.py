@@ -84,7 +84,8 @@ class Steps:
         if most and len(values) > most:
             trials = np.append(0, np.arange(1, most + 1) * len(values) // most - 1)
         kept = values[trials]
-        is_new = ~np.isnan(kept) & np.append(True, kept[1:] != kept[:-1])
+        is_new = ~np.isnan(kept)
+        is_new[1:] &= kept[1:] != kept[:-1]
         return cls(trials[is_new], kept[is_new], len(values))
 
     def at(self, trials: NDArray[np.intp]) -> Array:

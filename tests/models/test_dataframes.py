@@ -115,7 +115,7 @@ def test_a_users_pipeline_takes_weights(routes):
     X, y = wavy_classes()
     weights = np.where(y == "high", 9.0, 1.0)
     pipeline = make_pipeline(MinMaxScaler(), LogisticRegression())
-    tuned = TunedClassifier(pipeline, params={"logisticregression__C": (1.0, 2.0)}, n_trials=2)
+    tuned = TunedClassifier(pipeline, params={"logisticregression__alpha": (1.0, 2.0)}, n_trials=2)
     with sklearn.config_context(enable_metadata_routing=routes):
         tuned.fit(X, y, weights)
     pipeline.set_params(**tuned.best_params_).fit(X, y, logisticregression__sample_weight=weights)

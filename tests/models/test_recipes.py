@@ -123,7 +123,7 @@ def test_an_estimator_from_outside():
     rows = (X - X.mean(axis=0)) / X.std(axis=0)
     np.testing.assert_allclose(tuned.predict(X), Ridge(alpha).fit(rows, y).predict(rows))
     X, y = wavy_classes()
-    tuned = TunedClassifier(LogisticRegression(), params={"C": (0.1, 9)}, n_trials=4).fit(X, y)
+    tuned = TunedClassifier(LogisticRegression(), params={"alpha": (0.1, 9)}, n_trials=4).fit(X, y)
     rows = (X - X.mean(axis=0)) / X.std(axis=0)
     assert (
         tuned.predict(X) == LogisticRegression(**tuned.best_params_).fit(rows, y).predict(rows)

@@ -110,7 +110,7 @@ def test_the_smoother_is_the_conditional_mean():
     rng = np.random.default_rng(0)
     y = lfilter([1, -0.6], [1, -1], rng.normal(size=4000))
     windows = np.lib.stride_tricks.sliding_window_view(y, 30)[:, ::-1]
-    smoother, _ = Smoother.fit(windows, [], 3, None)
+    smoother, _ = Smoother.fit(windows, np.zeros(len(windows), int), [], 3, None)
     # For this series, exponential smoothing at the rate 0.4 is the best forecast.
     level = pd.Series(y).ewm(alpha=0.4).mean().to_numpy()[29:]
     assert np.std(y[29:] + smoother(windows)[:, 0] - level) < 0.1

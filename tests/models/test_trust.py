@@ -206,7 +206,9 @@ def test_class_metrics_equal_scikit_learns(n_classes):
         outcomes.scores()["roc_auc"], metrics.roc_auc_score(actual, scores, multi_class="ovr")
     )
     assert_allclose(outcomes.scores()["log_loss"], metrics.log_loss(actual, chances))
-    precision, recall, _, rows = metrics.precision_recall_fscore_support(actual, predicted)
+    precision, recall, _, rows = metrics.precision_recall_fscore_support(
+        actual, predicted, average=None
+    )
     assert_allclose(pd.DataFrame(outcomes.per_class()), [precision, recall, rows])
 
 

@@ -289,7 +289,7 @@ def test_results_keep_the_rows_of_earlier_calls(form, tmp_path):
     apart = [compare(f, ["de"], name=n, out=tmp_path, **OPTIONS) for n, f in problems.items()]
     assert apart[1].results["model"].unique().tolist() == ["F2"]
     assert "also keeps 4 run(s) of earlier calls" in (tmp_path / "summary.md").read_text()
-    rows = pd.read_csv(tmp_path / "results.csv", float_precision="round_trip")
+    rows = pd.read_csv(tmp_path / "results.csv")
     assert rows["problem"].tolist() == ["'=F1"] * 4 + ["F2"] * 4
     together = compare(problems, ["de"], out=tmp_path, **OPTIONS)
     assert numbers(together) == numbers(apart[0]) + numbers(apart[1])
@@ -341,7 +341,7 @@ def test_each_stored_format_resumes_unless_it_is_stale(version, changed, monkeyp
         with pytest.raises(StaleError):
             stored_call(version, out)
         return
-    before = pd.read_csv(out / "results.csv", float_precision="round_trip")
+    before = pd.read_csv(out / "results.csv")
     for _ in range(2):
         after = stored_call(version, out)
         assert numbers(after) == before[["validation", "seconds"]].to_numpy().tolist()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,7 @@ _SHORTEST_WINDOW, _LONGEST_WINDOW, _MOST_WINDOWS = 48, 150, 2000
 _LONGEST_DELAY, _LONGEST_GIVEN_DELAY, _MOST_PROBED = 48, 200, 6000
 # A series has a level to return to if its fifths differ by less than this share of its variance.
 _STATIONARY = 0.4
+_TIE = 0.1
 
 
 def longest_memory(span: int, lags: int | None) -> int:
@@ -140,22 +142,23 @@ class Chooser:
         if length < 2 or not len(origins):
             return forecast
         origins = origins[:: 1 + len(origins) // _MOST_WINDOWS]
-        windows, sizes = history.window(0, origins, length), np.ones((len(origins), 1))
-        unit, usual_units = None, None
-        if self._is_panel:
-            moves = pd.Series(np.abs(np.diff(windows)).mean(axis=1))
-            sizes[:, 0] = moves.groupby(history.grid.series[origins]).transform("mean") + 1e-100
-            unit = Lag(0, 0, _power_of_2(length - 1), of_moves=True)
-            pairs = pd.DataFrame({"level": np.abs(windows[:, 0]), "unit": sizes[:, 0]})
-            pairs = pairs.groupby(history.grid.series[origins]).median().sort_values("level")
-            usual_units = pairs.to_numpy().T.copy()
-        smoother, loss = Smoother.fit(windows / sizes, forecast.seasons, forecast.last, None)
-        if (lowest := self._y[rows].min()) > 0:
-            other, its_loss = Smoother.fit(windows, forecast.seasons, forecast.last, lowest / 10)
-            if its_loss < loss + 2 * np.log(sizes).mean():
-                level = Lag(0, 0, _power_of_2(min(max(season, 8), length)))
-                smoother, unit = other, None if self._is_stationary() else level
-                usual_units = np.full((2, 1), lowest)
+        windows, series = history.window(0, origins, length), history.grid.series[origins]
+        fit = partial(Smoother.fit, windows, series, forecast.seasons, forecast.last)
+        smoother, loss = fit(None)
+        # Among several series, a level is a steadier unit than the latest moves, so it wins a tie.
+        loss += _TIE * self._is_panel
+        if (lowest := self._y[rows].min()) > 0 and (in_logs := fit(lowest / 10))[1] < loss:
+            level = Lag(0, 0, _power_of_2(min(max(season, 8), length)))
+            unit, usual_units = None if self._is_stationary() else level, np.full((2, 1), lowest)
+            return replace(forecast, smoother=in_logs[0], unit=unit, usual_units=usual_units)
+        if not self._is_panel:
+            return replace(forecast, smoother=smoother)
+        moves = np.abs(np.diff(windows)).mean(axis=1)
+        pairs = pd.DataFrame(
+            {"level": np.abs(windows[:, 0]), "unit": moves + 1e-9 * moves.mean() + 1e-100}
+        )
+        usual_units = pairs.groupby(series).mean().sort_values("level").to_numpy().T.copy()
+        unit = Lag(0, 0, _power_of_2(length - 1), of_moves=True)
         return replace(forecast, smoother=smoother, unit=unit, usual_units=usual_units)
 
     def _changes(self, seasons: Sequence[int]) -> list[Lag]:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import solve_triangular, toeplitz
 
-from kelm_models.arrays import Array
+from kelm_models.arrays import Array, Rows
 
 _LEVELS, _SLOPES, _PATTERNS = (0, 0.5, 0.8, 0.95), (0.5, 0.8, 0.95, 0.99), (0.5, 0.9, 0.99)
 _ROUNDS = 25
@@ -40,15 +40,21 @@ class Smoother:
 
     @classmethod
     def fit(
-        cls, windows: Array, seasons: Sequence[int], last_step: int, floor: float | None
+        cls, windows: Array, series: Rows, seasons: Sequence[int], last: int, floor: float | None
     ) -> tuple[Smoother, float]:
         """Also gives the loss, by which fits with and without logarithms compare.
 
-        The ``windows`` are whole, and in the order of time.
+        The ``windows`` are whole, and in the order of time. Each of their ``series`` has its own
+        scale, and ``last`` is the farthest step.
         """
         moves = _moves(windows, floor)
+        squares = (
+            np.bincount(series, np.mean(moves**2, axis=1))[series] / np.bincount(series)[series]
+        )
+        sizes = np.sqrt(squares + 1e-12 * squares.mean() + 1e-200)
+        moves /= sizes[:, None]
         n_moves = moves.shape[1]
-        parts = _parts(n_moves + last_step, [s for s in seasons if s <= n_moves])
+        parts = _parts(n_moves + last, [s for s in seasons if s <= n_moves])
         weights = np.linspace(0.05, 1, len(moves))  # later windows are more like those to come
         scatter = (moves.T * weights) @ moves / weights.sum()
         scale = np.trace(scatter) / n_moves or 1.0
@@ -63,6 +69,7 @@ class Smoother:
             )
             variances *= np.maximum(pull / push, 1e-2) ** 0.75
         loss = np.log(scale) + np.linalg.slogdet(covariances[apart])[1] / n_moves
+        loss += 2 * np.average(np.log(sizes), weights=weights)
         if floor is not None:
             loss += 2 * np.average(np.log(np.maximum(windows, floor)).mean(axis=1), weights=weights)
         return cls(covariances, n_moves + 1, floor), float(loss)
