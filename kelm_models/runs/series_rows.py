@@ -30,14 +30,13 @@ def continued(
     model.preprocessor.history(values, table.place_of)  # refuses repeated times
     if not timeline.columns:
         return rows, values, _past_the_overlap(rows, table, values, [target, *given])
-    old, new = (
-        pd.MultiIndex.from_arrays([timeline.labels(own), timeline.times(own)])
-        for own in (rows.values, values)
-    )
-    timed = np.flatnonzero(~np.isnan(timeline.times(rows.values)))
+    known_times, times = timeline.times(rows.values), timeline.times(values)
+    old = pd.MultiIndex.from_arrays([timeline.labels(rows.values), known_times])
+    new = pd.MultiIndex.from_arrays([timeline.labels(values), times])
+    timed = np.flatnonzero(~np.isnan(known_times))
     places = old[timed].get_indexer(new)
     held, twins = np.flatnonzero(places >= 0), timed[places[places >= 0]]
-    is_new = (places < 0) & (~np.isnan(timeline.times(values)) | ~is_missing(values[target]))
+    is_new = (places < 0) & (~np.isnan(times) | ~is_missing(values[target]))
     for column in rows.features if is_new.any() else ():
         if column.name in model.features:
             table.find(column.name_in(table))  # a row at a new time needs its inputs
@@ -49,7 +48,7 @@ def continued(
         adds |= is_other & (is_missing(before) | is_plan)
         if name == target and (n_other := np.sum(is_other & ~is_plan)):
             say(f"{n_other:,} row(s) disagree with the run's target, which stays as it is.")
-    known_times, times = timeline.times(rows.values)[timed], timeline.times(values)
+    known_times = known_times[timed]
     distances = np.fmax(times - known_times.max(), known_times.min() - times)
     if (far := np.flatnonzero(distances > np.ptp(known_times))).size:
         lines = in_lines(table.lines[far].tolist())

@@ -161,12 +161,12 @@ def remembering(model: TableModel, data: SplitData) -> TableModel:
     """The model of a series, knowing how full its history was, and with its latest rows."""
     if not (isinstance(model, SeriesModel) and data.history):
         return model
-    steps, values = model.preprocessor, data.dataset.values
-    counts, lengths = history_at(steps, values, data.history.grid, data.origins[data.train])
+    steps, values, grid = model.preprocessor, data.dataset.values, data.history.grid
+    counts, lengths = history_at(steps, values, grid, data.origins[data.train])
     # A user who has not said how many lags to use cannot know how much history to give. Without
     # times, no table can be told to follow on.
     remembers = steps.timeline.columns and not data.dataset.options.lags
-    recent = latest_rows(steps, values) if remembers else None
+    recent = latest_rows(steps, values, grid) if remembers else None
     return replace(model, recent=recent, density=float(np.median(counts / lengths)))
 
 

@@ -13,10 +13,9 @@ _KEPT_MEMORIES = 4
 _ROUNDING = 0.05
 
 
-def latest_rows(steps: Preprocessor, values: Values) -> list[Labels]:
+def latest_rows(steps: Preprocessor, values: Values, grid: Grid) -> list[Labels]:
     """Each needed column in the last rows of every series."""
     assert steps.forecast is not None
-    grid = steps.history(values).grid
     in_order = pd.Series(grid.rows[grid.rows >= 0])
     n_rows = _KEPT_MEMORIES * steps.forecast.memory + steps.forecast.last + 1
     rows = in_order.groupby(grid.series[in_order]).tail(n_rows).to_numpy()
