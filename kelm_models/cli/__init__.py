@@ -1,10 +1,17 @@
 """The ``kelm`` command."""
 
+import atexit
+import gc
 import sys
+
+# The default of 2,000 makes the collector search the libraries again and again as they load.
+_OBJECTS_PER_COLLECTION = 50_000
 
 
 def main() -> None:
     """Run the command. An error that a user can cause becomes one line and an exit code."""
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    atexit.register(gc.freeze)  # A last search for garbage would only delay the exit.
     try:
         from kelm_models.cli.commands import app
 

@@ -5,7 +5,6 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rich import progress
 from rich.console import Console
 from rich.table import Column, Table
 
@@ -20,6 +19,7 @@ from optuna_swarm.reporting.tables import printable, shown
 
 if TYPE_CHECKING:
     import pandas as pd
+    from rich import progress
 
     from optuna_swarm import Comparison
 
@@ -56,6 +56,8 @@ class ProgressBar(ExitStack):
     _bar: progress.Progress | None = None
 
     def __call__(self, done: int, total: int, text: str) -> None:
+        from rich import progress
+
         if self._bar is None:
             columns = progress.BarColumn(bar_width=24), progress.MofNCompleteColumn()
             rest = (

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy
 
 from kelm_models.arrays import Array, Rows
 from kelm_models.linalg.samples import Sample
@@ -65,7 +65,7 @@ class NeighborIndex:
         # [query 1] times these gives the squared distances, less the query's own constant.
         self._columns = np.vstack([-2 * centred.T, norms + self._step * ranks])
         suits_tree = len(cases) > _FEWEST_CASES_FOR_TREE and len(cases.T) <= _MOST_FEATURES_FOR_TREE
-        self._tree = KDTree(cases, balanced_tree=False) if suits_tree else None
+        self._tree = scipy.spatial.KDTree(cases, balanced_tree=False) if suits_tree else None
 
     def nearest(self, queries: Array, count: int) -> Rows:
         """The cases' numbers, of shape (queries, count), nearest first."""
