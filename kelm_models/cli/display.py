@@ -154,11 +154,8 @@ def show_predictions(results: pd.DataFrame, out: Path) -> None:
         if "origin" in results:
             reason = "have too little known past"
         say(f"{n_blank:,} row(s) {reason}, and are left blank.")
-    if len(
-        reasons := results["warning"][
-            (results["warning"] != "") & ~(is_blank & ("origin" in results))
-        ]
-    ):
+    is_flagged = (results["warning"] != "") & ~(is_blank & ("origin" in results))
+    if len(reasons := results["warning"][is_flagged]):
         reasons = reasons[~reasons.index.duplicated()]
         say(f"{len(reasons):,} row(s) lie outside the training data; see the warning column.")
         say(*(f"  row {row + 1:,}: {reason}" for row, reason in reasons.iloc[:3].items()))

@@ -6,6 +6,7 @@ import operator
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -45,6 +46,7 @@ class Expression:
     def keys(self) -> list[str]:
         return list(dict.fromkeys(_keys(self.tree)))
 
+    @cached_property
     def linear(self) -> tuple[dict[str, float], float] | None:
         """Each quantity's coefficient and the constant, if there is no product of quantities."""
         if _degree(self.tree) > 1:
@@ -106,7 +108,7 @@ class Parser:
             slack = (operator.sub, right, left) if "<" in sign else (operator.sub, left, right)
             found.append(Limit(self._checked(Expression(text, slack)), is_equality, sign in "<>"))
         for limit in found:
-            linear, keys = limit.slack.linear(), limit.slack.keys
+            linear, keys = limit.slack.linear, limit.slack.keys
             is_bare = linear and "%" not in text and self._fractions.issuperset(keys)
             if (
                 linear

@@ -124,7 +124,7 @@ class Goals:
         """How far each design is from meeting a limit, in deviations of the measured rows."""
         slack, scale = limit.slack(designs), self._scales[limit.slack]
         if limit.is_equality:
-            linear = limit.slack.linear()
+            linear = limit.slack.linear
             allowed: Array | float = _NEAR_ENOUGH * scale
             if linear and self.results.isdisjoint(limit.slack.keys):
                 sizes = (np.abs(weight * designs[key]) for key, weight in linear[0].items())
@@ -145,7 +145,7 @@ class Goals:
         risks: dict[frozenset[str], Array] = {}
         of_classes = np.ones(len(next(iter(designs.values()))))
         for limit in (own for own in self.limits if not own.is_equality):
-            slack, linear = limit.slack(designs), limit.slack.linear()
+            slack, linear = limit.slack(designs), limit.slack.linear
             if keys := frozenset(limit.slack.keys).intersection(self.bounds):
                 changes = np.array(
                     [

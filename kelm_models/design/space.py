@@ -82,7 +82,7 @@ class DesignSpace:
     def __init__(self, inputs: Sequence[Input], limits: Sequence[Limit], measured: Values) -> None:
         by_name, equalities = {own.name: own for own in inputs}, []
         for limit in limits:
-            if not (found := limit.slack.linear()) or not found[0].keys() <= by_name.keys():
+            if not (found := limit.slack.linear) or not found[0].keys() <= by_name.keys():
                 continue
             if limit.is_equality:
                 equalities.append(found)

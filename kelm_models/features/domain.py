@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from kelm_models.arrays import Array, Labels, Mask, Matrix, Rows
 from kelm_models.features.preprocessor import Preprocessor
@@ -148,6 +149,9 @@ class Domain:
             found = self._strange_values(inputs, row, excess[row])
             reasons[row] = "; ".join(islice(found, _MOST_REASONS))
 
+        for name, is_unread in self._unknown_texts(inputs, features):
+            doubts += is_unread
+            reasons[is_unread & (reasons == "")] = f"{name} has no word that the model knows"
         if np.count_nonzero(is_gap := _gaps(inputs)):
             lost, is_empty[:] = is_gap @ self._gap_costs, is_gap.all(axis=1)
             doubts += lost + is_empty
@@ -170,6 +174,19 @@ class Domain:
         for share, seen, words in zip(shares, self._seen, inputs.words, strict=True):
             if seen is not None and not seen.issuperset(words):
                 yield share, np.array([word not in seen for word in words])
+
+    def _unknown_texts(self, inputs: Inputs, features: Matrix) -> Iterator[tuple[str, Mask]]:
+        """If text is the main input, its column and the rows in which it gives no feature."""
+        for place, (seen, words) in enumerate(
+            zip(self._seen, inputs.words, strict=True), inputs.numbers.shape[1]
+        ):
+            if seen is not None:
+                continue
+            if sparse.issparse(features):
+                yield self.names[place], (np.diff(features.indptr) == 0) & (words != "")
+            elif self.shares[place] > 0.5 and self.names[place] in self.sources:
+                own = features[:, np.array(self.sources) == self.names[place]]
+                yield self.names[place], ~own.any(axis=1) & (words != "")
 
     def _strange_values(self, inputs: Inputs, row: int, excess: Array) -> Iterator[str]:
         for place in np.flatnonzero(excess > 1).tolist():

@@ -137,10 +137,8 @@ class SplitData:
         preprocessor: Preprocessor | None,
         takes_many: bool,
     ) -> SplitData:
-        series, times = (
-            SeriesSplit(dataset, y, preprocessor),
-            dataset.timeline.times(dataset.values),
-        )
+        series = SeriesSplit(dataset, y, preprocessor)
+        times = dataset.timeline.times(dataset.values)
         rows = series.rows
         if holdout:
             test_rows = rows[holdout.is_test[rows]]
@@ -167,10 +165,6 @@ class SplitData:
     def row_counts(self) -> dict[str, int]:
         n_train = self.n_train_rows or len(self.train)
         return {"train": n_train, "test": len(np.unique(self.rows[self.test]))}
-
-    @property
-    def test_origins(self) -> Rows:
-        return self.origins[self.test]
 
     def n_rows_of(self, cases: Rows) -> int:
         """How many training rows these training cases stand for."""
@@ -214,10 +208,8 @@ class SplitData:
         if self.history is None or self.groups is None:
             return ForwardSplit(folds)
         # A fold learns no target that is later than the origin of one of its held-out cases.
-        targets, origins = (
-            self.groups[self.train],
-            self.history.grid.times[self.origins[self.train]],
-        )
+        targets = self.groups[self.train]
+        origins = self.history.grid.times[self.origins[self.train]]
         moments = np.unique(targets)
         gap = int(np.max(np.searchsorted(moments, targets) - np.searchsorted(moments, origins)))
         return ForwardSplit(folds, gap=gap)

@@ -114,8 +114,9 @@ def _lead(
 def _resamples(data: SplitData) -> Iterator[Rows]:
     """Test rows drawn with replacement: whole groups, or in a series whole stretches of time."""
     n_rows, rng = len(data.test), np.random.default_rng(0)
-    if data.history and data.steps is not None:
-        units = stretches_of(data.history.grid.times[data.test_origins], data.steps[data.test])
+    if data.history:
+        origins, steps = data.forecasts(data.test)
+        units = stretches_of(data.history.grid.times[origins], steps)
     elif data.split == "time":
         units = np.arange(n_rows) // round(np.sqrt(n_rows))
     elif data.groups is not None:

@@ -8,7 +8,7 @@ import pandas as pd
 import plotly.graph_objects as go
 from optuna import Study
 
-from kelm_models.arrays import Mask
+from kelm_models.arrays import Labels, Mask
 from kelm_models.messages import Message, translated
 from kelm_models.metrics import Outcomes, ranked_counts
 from kelm_models.report.effects import Curve, Surface
@@ -76,9 +76,6 @@ class Figures:
         """Rows in order, along ``place``. Lines break before each row where ``follows_gap``."""
         starts = np.flatnonzero(results["follows_gap"])
 
-        def broken(name: str) -> list[Any]:
-            return np.insert(results[name].to_numpy(object), starts, np.array(None)).tolist()
-
         outline: tuple[list[Any], list[Any]] = [], []
         columns = (
             np.split(results[n].to_numpy(), starts) for n in ("place", "lower_90", "upper_90")
@@ -93,23 +90,17 @@ class Figures:
             "actual": (_ACTUAL, {"color": ORANGE, "width": 1.3}),
             "prediction": (_PREDICTED, {"color": BLUE, "width": 1.3}),
         }
-        x = np.array(broken("place"))
+        x = _broken(results, "place")
         traces += [
-            go.Scatter(x=x, y=np.array(broken(key)), name=self._text(name), mode="lines", line=line)
+            go.Scatter(x=x, y=_broken(results, key), name=self._text(name), mode="lines", line=line)
             for key, (name, line) in lines.items()
             if key in results
         ]
-        drawn = self._figure(title, x_title, self._target, traces)
-        # A year such as 1959.5 must not get a thousands mark.
-        return drawn if isinstance(x[0], str) else drawn.update_xaxes(tickformat=".10~g")
+        return self._in_time(title, x_title, traces)
 
     def fan(self, title: str, known: pd.DataFrame, ahead: pd.DataFrame) -> go.Figure:
         """The latest rows, as for :meth:`series`, and a forecast with its 50% and 90% intervals."""
-        starts, last = np.flatnonzero(known["follows_gap"]), known.iloc[-1]
-        past = [
-            np.insert(known[n].to_numpy(object), starts, np.array(None))
-            for n in ("place", "actual")
-        ]
+        past, last = [_broken(known, name) for name in ("place", "actual")], known.iloc[-1]
         x = [last["place"], *ahead["place"]]
 
         def from_origin(name: str) -> list[float]:
@@ -133,8 +124,7 @@ class Figures:
             ),
             go.Scatter(x=past[0], y=past[1], name=self._text(_ACTUAL), line_color=ORANGE, **style),
         ]
-        drawn = self._figure(title, Message("Time"), self._target, [*bands, *lines])
-        return drawn if isinstance(x[0], str) else drawn.update_xaxes(tickformat=".10~g")
+        return self._in_time(title, Message("Time"), [*bands, *lines])
 
     def by_step(self, label: str, steps: list[int], curves: Mapping[str, list[float]]) -> go.Figure:
         traces = [
@@ -278,11 +268,23 @@ class Figures:
             dots.append(go.Scatter(x=outside[x], y=outside[y], mode="markers", name=name, **marked))
         return dots
 
+    def _in_time(self, title: str, x_title: str, traces: Sequence[Any]) -> go.Figure:
+        drawn = self._figure(title, x_title, self._target, traces)
+        # A year such as 1959.5 must not get a thousands mark.
+        are_dates = isinstance(traces[-1].x[0], str)
+        return drawn if are_dates else drawn.update_xaxes(tickformat=".10~g")
+
     def _text(self, text: str) -> str:
         return translated(text, self._language)
 
     def _figure(self, title: str, x_title: str, y_title: str, traces: Sequence[Any]) -> go.Figure:
         return figure(self._text(title), self._text(x_title), self._text(y_title), traces)
+
+
+def _broken(rows: pd.DataFrame, name: str) -> Labels:
+    """A column with a ``None`` before each row that follows a gap, where Plotly breaks a line."""
+    starts = np.flatnonzero(rows["follows_gap"])
+    return np.array(np.insert(rows[name].to_numpy(object), starts, np.array(None)).tolist())
 
 
 def _thinned(frame: pd.DataFrame) -> pd.DataFrame:

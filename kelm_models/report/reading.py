@@ -1,13 +1,14 @@
 """What was read and what was done with it, in words for the terminal and the report."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 import numpy as np
 import pandas as pd
 
+from kelm_models.arrays import Rows
 from kelm_models.features.encoders import MOST_ENCODED_CATEGORIES
-from kelm_models.features.series.recognition import frozen_stretch
+from kelm_models.features.series.recognition import frozen_stretches
 from kelm_models.features.split_data import SplitData
 from kelm_models.features.splits import identical_rows
 from kelm_models.io.columns import Column, is_missing
@@ -130,13 +131,8 @@ def split_in_words(data: SplitData) -> str:
 def reading_summary(splits: Sequence[SplitData]) -> list[str]:
     """The lines that a command prints before its search, given the split of each target."""
     data, table = splits[0], splits[0].dataset.table
-    n_train, n_test = (
-        len(
-            np.unique(np.concatenate([own.rows[own.test if side else own.train] for own in splits]))
-        )
-        for side in (False, True)
-    )
-    n_train = data.n_train_rows or n_train
+    n_train = data.n_train_rows or _n_distinct(own.rows[own.train] for own in splits)
+    n_test = _n_distinct(own.rows[own.test] for own in splits)
     roles = by_role(column_roles(data))
     by_target = [notes(own) for own in splits]
     said = (
@@ -153,6 +149,10 @@ def reading_summary(splits: Sequence[SplitData]) -> list[str]:
         *dict.fromkeys(said),
         split_in_words(data),
     ]
+
+
+def _n_distinct(rows: Iterable[Rows]) -> int:
+    return len(np.unique(np.concatenate([*rows])))
 
 
 def notes(data: SplitData) -> list[str]:
@@ -200,8 +200,9 @@ def _frozen(data: SplitData) -> Iterator[str]:
     timeline, values = dataset.timeline, dataset.values
     order = np.lexsort((timeline.times(values), pd.factorize(timeline.labels(values))[0]))
     numbers = (c for c in (dataset.target, *dataset.features) if c.role == "number")
-    runs = ((c.name, frozen_stretch(values[c.name][order])) for c in numbers)
-    for name, run in islice((pair for pair in runs if pair[1]), _MOST_FROZEN):
+    found = ((c.name, frozen_stretches(values[c.name][order])) for c in numbers)
+    for name, runs in islice((pair for pair in found if pair[1]), _MOST_FROZEN):
+        run = max(runs, key=len)
         row = order[run.start]
         tables = filter(None, (dataset.table, dataset.test_table))
         yield Message(

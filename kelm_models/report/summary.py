@@ -59,7 +59,8 @@ def target_table(targets: list[dict[str, Any]]) -> tuple[list[str], list[list[An
 
 
 def class_table(metrics: dict[str, Any]) -> tuple[list[str], list[list[Any]]]:
-    names = [Message("Class"), Message("Precision"), Message("Recall"), Message("Test rows")]
+    counted = Message("Forecasts") if len(metrics.get("by_step", ())) > 1 else Message("Test rows")
+    names = [Message("Class"), Message("Precision"), Message("Recall"), counted]
     return [*names], [
         [
             label,

@@ -164,30 +164,18 @@ def _results(brief: Brief, values: dict[str, Labels]) -> tuple[pd.DataFrame, Qua
     ]
     results["warning"] = ["; ".join(own) for own in reasons]
     results["chance"] = verdict.chances.round(3)
-    inputs = [*brief.inputs.values()]
-    nearest = brief.measured_rows[
-        [
-            np.square(
-                differences(inputs, brief.measured, {n: own[row] for n, own in values.items()})
-            )
-            .sum(axis=1)
-            .argmin()
-            for row in rows
-        ]
-    ]
-    results["nearest_row"] = [*map(brief.rows.place_of, nearest)]
-    columns = [*brief.rows.targets, *(own.column for own in inputs)]
-    near = {
-        f"nearest_{c.name}": brief.rows.written(c, brief.rows.values[c.name][nearest])
-        for c in columns
-    }
-    return (
-        pd.concat(
-            [results, pd.DataFrame(near).drop(columns="nearest_row", errors="ignore")], axis=1
-        ),
-        designs,
-        verdict,
-    )
+    return results.join(_nearest_rows(brief, values)), designs, verdict
+
+
+def _nearest_rows(brief: Brief, values: dict[str, Labels]) -> pd.DataFrame:
+    """For each design, where its nearest measured row stands, and that row's values."""
+    inputs, rows = [*brief.inputs.values()], brief.rows
+    designs = (dict(zip(values, own, strict=True)) for own in zip(*values.values(), strict=True))
+    distances = (np.square(differences(inputs, brief.measured, own)).sum(axis=1) for own in designs)
+    nearest = brief.measured_rows[[own.argmin() for own in distances]]
+    columns = [c for c in (*rows.targets, *(own.column for own in inputs)) if c.name != "row"]
+    near = {f"nearest_{c.name}": rows.written(c, rows.values[c.name][nearest]) for c in columns}
+    return pd.DataFrame({"nearest_row": [*map(rows.place_of, nearest)]} | near)
 
 
 def _misses(brief: Brief, designs: Quantities) -> defaultdict[int, list[str]]:

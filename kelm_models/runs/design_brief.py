@@ -193,10 +193,8 @@ class Brief:
         }
         bounds, models = {}, self.model.models
         for model in models:
-            y, prefix = (
-                self.rows.values[model.target][self.measured_rows],
-                f"{model.target}_" * (len(models) > 1),
-            )
+            y = self.rows.values[model.target][self.measured_rows]
+            prefix = f"{model.target}_" * (len(models) > 1)
             if model.task.classes is None:
                 results = dict.fromkeys(("prediction", "lower_90", "upper_90"), y)
                 keys[model.target] = f"{prefix}prediction"
@@ -269,10 +267,8 @@ class Brief:
         return self.inputs[self._names.names[self._names.find(name)]]
 
     def _category(self, own: Input, text: str) -> str:
-        word, known = (
-            self._value(own.column, text.strip("'\""), "--fix"),
-            self.inputs[own.name].choices,
-        )
+        word = self._value(own.column, text.strip("'\""), "--fix")
+        known = self.inputs[own.name].choices
         if word not in known and not self.is_listed:
             raise ValueError(
                 f"No row has {own.name}={text}. There are "

@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from kelm_models.arrays import Array, Labels, Rows
-from kelm_models.features.series.checks import findings_for, without_glitches
+from kelm_models.arrays import Array, Labels, Mask, Rows
+from kelm_models.features.series.checks import findings_for, table_faults, without_glitches
 from kelm_models.features.series.forecast import Forecast
 from kelm_models.features.series.history import Cases, Grid, History
 from kelm_models.features.series.recent import with_history
@@ -18,7 +18,7 @@ from kelm_models.io.time_spelling import with_written_times
 from kelm_models.options import PredictOptions
 from kelm_models.predictors.adaptive import AdaptiveInterval, excess_of
 from kelm_models.predictors.intervals import USUAL_COVERAGE
-from kelm_models.runs.table_model import AS_USUAL, TableModel
+from kelm_models.runs.table_model import AS_USUAL, TableModel, places_in_whole
 
 MOST_FORECASTS = 2_000_000
 _BLOCK_VALUES = 4_000_000
@@ -61,7 +61,8 @@ class SeriesModel(TableModel):
         cases, beside = self._cases_in(table, values, grid)
         frame, like = self.forecasts(values, cases, asked), None
         if not forecast.is_earlier:
-            self._note_short_history(frame, grid, cases)
+            faults = table_faults(self.preprocessor, values, grid, cases.origins)
+            frame["warning"] = frame["warning"].mask(frame["warning"] == "", faults)
             like = table
         frame = with_written_times(frame, timeline, like, grid.times[: len(table)])
         if forecast.first == forecast.last:
@@ -84,11 +85,11 @@ class SeriesModel(TableModel):
         own = self.cases(values, grid, np.arange(len(table)))
         others = np.arange(len(table), len(grid.times))
         others = others[~np.isin(grid.series[others], grid.series[own.origins])]
-        earlier = self.cases(values, grid, others)
-        ages = pd.Series(grid.ages[earlier.origins])
-        is_last = ages == ages.groupby(grid.series[earlier.origins]).transform("max")
-        targets = grid.targets(earlier)
-        planned = np.flatnonzero(is_last & (targets >= 0) & (targets < len(table)))
+        others = self.forecast.origins(grid, self._are_measured(values), others)
+        ages = pd.Series(grid.ages[others], others)
+        lasts = np.sort(ages.groupby(grid.series[others]).idxmax().to_numpy(np.intp))
+        targets = grid.targets(earlier := self.cases(values, grid, lasts))
+        planned = np.flatnonzero((targets >= 0) & (targets < len(table)))
         cases = Cases(*map(np.append, own, earlier.take(planned), strict=True))
         if not len(cases.steps):
             known = f", ending in a row with a known {self.target!r}" * (self.forecast.last > 0)
@@ -107,9 +108,7 @@ class SeriesModel(TableModel):
             frame = self._spread(frame, every, len(beside)).set_axis(beside)
             frame = frame.fillna({"warning": "this series has too little known past"})
         frame = frame.sort_index(kind="stable")
-        return frame.set_axis(
-            np.searchsorted((table.whole or table).lines, table.lines[frame.index])
-        )
+        return frame.set_axis(places_in_whole(table, frame.index))
 
     def cases(self, values: Values, grid: Grid, rows: Rows) -> Cases:
         """Every step from those of the rows that can be an origin."""
@@ -119,8 +118,13 @@ class SeriesModel(TableModel):
                 f"Every row is an origin, which makes {n:,} forecasts, past the limit of "
                 f"{MOST_FORECASTS:,}. Give fewer rows."
             )
-        is_measured = ~is_missing(values[self.target]) if forecast.last else grid.ages >= 0
-        return forecast.cases(grid, is_measured, rows)
+        return forecast.cases(grid, self._are_measured(values), rows)
+
+    def _are_measured(self, values: Values) -> Mask:
+        """Which rows have the target. A soft sensor needs none, so to it all rows count."""
+        if self.forecast.last:
+            return ~is_missing(values[self.target])
+        return np.ones(len(self.preprocessor.timeline.labels(values)), bool)
 
     def cases_for(self, values: Values, grid: Grid, rows: Rows) -> tuple[Cases, Rows]:
         """The forecasts of these rows in the order of their origins, and the row of each."""
@@ -129,10 +133,8 @@ class SeriesModel(TableModel):
         rows = rows[-(MOST_FORECASTS // len(steps)) :]
         origins = np.unique(grid.rows[grid.places[rows, None] - steps])
         origins = origins[origins >= 0]
-        is_measured = ~is_missing(values[self.target]) if forecast.last else grid.ages >= 0
-        cases = forecast.cases(
-            grid, is_measured, origins[np.argsort(grid.times[origins], kind="stable")]
-        )
+        origins = origins[np.argsort(grid.times[origins], kind="stable")]
+        cases = forecast.cases(grid, self._are_measured(values), origins)
         wanted = np.flatnonzero(np.isin(targets := grid.targets(cases), rows))
         return cases.take(wanted), targets[wanted]
 
@@ -184,10 +186,10 @@ class SeriesModel(TableModel):
         guarded, is_glitch = values, np.zeros(len(steps.timeline.labels(values)), bool)
         if self.limits and self.target in self.domain.names:  # formats 1 and 2 had no guard
             guarded, is_glitch = without_glitches(steps, self.domain, values)
-        history = steps.history(values if forecast.is_earlier else guarded)
+        inputs = values if forecast.is_earlier else guarded
+        history = steps.history(inputs)
         size, grid = max(_BLOCK_VALUES // len(steps.owners), 1), history.grid
         blocks = (cases.take(slice(at, at + size)) for at in range(0, len(cases.steps), size))
-        inputs = values if forecast.is_earlier else guarded
         frames = [self._block(inputs, guarded, history, block, asked) for block in blocks]
         frame = pd.concat(frames, ignore_index=True)
         if not forecast.is_earlier and (glitches := np.flatnonzero(is_glitch[cases.origins])).size:
@@ -199,9 +201,8 @@ class SeriesModel(TableModel):
         times = forecast.clock.ahead(origins, cases.steps)
         if not forecast.is_earlier:  # the table knows its own holidays
             times = np.where(rows >= 0, grid.times[rows], times)
-        return pd.DataFrame({"origin": origins, "target_time": times, "step": cases.steps}).join(
-            frame
-        )
+        stamps = {"origin": origins, "target_time": times, "step": cases.steps}
+        return pd.DataFrame(stamps).join(frame)
 
     def _block(
         self, values: Values, guarded: Values, history: History, cases: Cases, asked: PredictOptions
@@ -231,13 +232,3 @@ class SeriesModel(TableModel):
             frame = self._spread(frame.iloc[kept], kept, len(frame))
             frame.loc[is_lacking, "warning"] = lacks[is_lacking]
         return frame
-
-    def _note_short_history(self, frame: pd.DataFrame, grid: Grid, cases: Cases) -> None:
-        """Warn of a series' newest forecast, if the table is too short for it."""
-        ages, memory = grid.ages[cases.origins], self.forecast.memory
-        newest = pd.Series(ages).groupby(grid.series[cases.origins]).transform("max").to_numpy()
-        is_short = (ages == newest) & (ages + 1 < memory / 2) & (frame["warning"] == "").to_numpy()
-        frame.loc[is_short, "warning"] = [
-            f"only {age + 1:,} of the {memory:,} steps that the model reads are given"
-            for age in ages[is_short]
-        ]

@@ -142,7 +142,7 @@ class TableModel:
     def _for_each_row(self, frame: pd.DataFrame, table: Table, rows: Rows) -> pd.DataFrame:
         """The results of these rows of a table, among blanks for its others."""
         if len(frame) < len(whole := table.whole or table):
-            frame = self._spread(frame, np.searchsorted(whole.lines, table.lines[rows]), len(whole))
+            frame = self._spread(frame, places_in_whole(table, rows), len(whole))
             left = np.flatnonzero(frame["warning"].isna())
             is_empty = np.all([is_blank(column.iloc[left]) for column in whole.columns], axis=0)
             frame.loc[left, "warning"] = np.where(is_empty, NO_INPUTS, "")
@@ -234,6 +234,11 @@ def side_by_side(models: Sequence[TableModel], frames: Sequence[pd.DataFrame]) -
         warnings = warnings.where(warnings != "", frame["warning"])
     own = [frame.drop(columns="warning").add_prefix(f"{model.target}_") for model, frame in pairs]
     return pd.concat([*own, warnings], axis=1)
+
+
+def places_in_whole(table: Table, rows: Rows) -> Rows:
+    """Where a table's rows stand among all that were read, with the empty ones and the totals."""
+    return np.searchsorted((table.whole or table).lines, table.lines[rows])
 
 
 def _features(models: Sequence[TableModel]) -> list[str]:

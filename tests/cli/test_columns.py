@@ -11,7 +11,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import accuracy_score, f1_score
 from sklearn.preprocessing import StandardScaler
 
-from kelm_models import load_model, predict_table, tune_table
+from kelm_models import OutsideDataWarning, load_model, predict_table, tune_table
 from kelm_models.features.text import TermWeights, terms
 from kelm_models.tuning.recipes import RECIPES
 from tests.cli.processes import metrics
@@ -180,3 +180,19 @@ def test_free_text_needs_no_flag(kelm, table, model, others):
         {"note": ["昨天轴承过热了", "Night shift: OIL on floor, again!"], "load": 1000}
     )
     assert load_model("run").predict(new).tolist() == ["heat", "leak"]
+
+
+@pytest.mark.parametrize("model", ["kelm", "elm"])  # One keeps text sparse, and one takes topics.
+def test_a_text_without_a_known_word_gets_a_warning(tmp_path, model):
+    rng = np.random.default_rng(0)
+    words = np.array(
+        [["leak", "drip", "wet", "seal", "valve"], ["hum", "buzz", "loud", "fan", "hot"]]
+    )
+    kinds = rng.integers(2, size=80)
+    notes = [" ".join(rng.choice(words[kind], 6)) for kind in kinds]
+    frame = pd.DataFrame({"note": notes, "fault": np.array(["pipe", "motor"])[kinds]})
+    tune_table(frame, target="fault", out=tmp_path, model=model, trials=8)
+    new = pd.DataFrame({"note": ["the seal is wet", "la pompe fuit encore"]})
+    with pytest.warns(OutsideDataWarning, match="^1 of 2"):
+        found = load_model(tmp_path).predict_frame(new)
+    assert found["warning"].tolist() == ["", "note has no word that the model knows"]

@@ -267,6 +267,17 @@ def test_a_frozen_sensor_is_pointed_out():
     assert notes[0].startswith("valve stays at 0.25 for 30 rows")
 
 
+@pytest.mark.parametrize(("column", "horizon"), [("y", "1:2"), ("valve", 0)])
+def test_a_sensor_that_freezes_later_gets_a_warning(column, horizon):
+    frame = plant(430)
+    tune(frame[:400], horizon=horizon, trials=1)
+    assert not load_model("run").predict_frame(frame[400:])["warning"].str.contains("froz").any()
+    frame.loc[405:, column] = value = frame[column].mean().round() + 0.5
+    warnings = load_model("run").predict_frame(frame[400:])["warning"]
+    is_frozen = warnings == f"{column} stays at {value:g}, as a frozen sensor does"
+    assert warnings.index[is_frozen].unique().tolist() == [*range(424, 430)]
+
+
 @pytest.mark.parametrize(
     ("flags", "words"),
     [

@@ -57,8 +57,10 @@ def test_experiments_are_not_taken_for_series(shared_data, name):
 def test_windows_worked_by_hand():
     hours = np.array([*range(20), 21, 22, *range(24, 60)])
     frame = pd.DataFrame({"hour": hours, "flow": 100.5 + hours, "level": hours + 0.5})
-    problem = problem_of(frame, time_column="hour", lags=3, horizon=2)
+    problem = problem_of(frame, time_column="hour", lags=3, horizon=2, known="flow")
     names = problem.preprocessor.feature_names()
+    planned = problem.X[:, names.index("flow lag 0 from the target")]
+    assert_array_equal(planned, problem.y[problem.train] + 100)
     back = problem.X[:, [names.index(f"level lag {lag} relative") for lag in (1, 2)]]
     rows = dict(
         zip(problem.y - 0.5, back + problem.previous[problem.train, None] - 0.5, strict=False)
@@ -118,6 +120,8 @@ def test_air_quality_as_it_is(shared_data):
     problem = problem_of(shared_data / "AirQualityUCI.csv", "C6H6(GT)", missing=-200, lags=2)
     assert problem.preprocessor.forecast.clock.step == 3600
     assert (problem.y[0], problem.previous[0], problem.y.min()) == (9.0, 9.4, 0.1)
+    inputs = (problem.dataset.values[column.name] for column in problem.dataset.features)
+    assert min(map(np.nanmin, inputs)) == -1.9  # the coldest hour, and no marker of a gap
 
 
 @pytest.mark.parametrize("is_numeric", [False, True])

@@ -87,19 +87,22 @@ def test_skops_finds_only_plain_data_in_a_model_file():
         assert_array_equal(ours, theirs)
 
 
-def test_predicting_loads_no_heavy_library(tmp_path):
+@pytest.mark.parametrize(
+    ("run", "data"),
+    [
+        ("format_4/run", "format_4/data.csv"),
+        ("format_5/run", "format_5/data.csv"),
+        ("format_6/run", "format_6/data.csv"),
+    ],
+)
+def test_predicting_loads_no_heavy_library(tmp_path, run, data):
+    heavy = {"sklearn", "skops", "optuna", "plotly", "scipy.spatial", "scipy.stats"}
     script = (
         "import sys; from kelm_models.cli import main\n"
         "try: main()\n"
-        "finally: print({'sklearn', 'skops', 'optuna', 'plotly'} & set(sys.modules))"
+        f"finally: print({heavy} & set(sys.modules))"
     )
-    words = [
-        "predict",
-        HERE / "format_2/run",
-        HERE / "format_2/data.csv",
-        "--out",
-        tmp_path / "p.csv",
-    ]
+    words = ["predict", HERE / run, HERE / data, "--out", tmp_path / "p.csv"]
     output = subprocess.check_output([sys.executable, "-c", script, *words], text=True)
     assert output.endswith("set()\n")
 

@@ -7,6 +7,7 @@ from kelm_models.arrays import Array, Labels, Mask, Rows
 from kelm_models.features.domain import USUAL_GAPS, Domain, Findings, inputs_of
 from kelm_models.features.preprocessor import Preprocessor
 from kelm_models.features.series.history import Cases, Grid
+from kelm_models.features.series.recognition import SHORTEST_FREEZE, frozen_stretches
 from kelm_models.io.columns import Values, is_missing
 from kelm_models.predictors.limits import REACH, Clamp
 
@@ -67,3 +68,21 @@ def findings_for(
         found.reasons[case] = "; ".join(filter(None, [found.reasons[case], words]))
         found.doubts[case] = max(found.doubts[case], 1 - counts[case] / (density * lengths[case]))
     return found, lacks
+
+
+def table_faults(steps: Preprocessor, values: Values, grid: Grid, origins: Rows) -> Labels:
+    """For each origin of a new table, whether a sensor has frozen or the table is too short."""
+    assert steps.forecast is not None
+    faults, order = np.full(len(grid.times), "", object), grid.rows[grid.rows >= 0]
+    ages, memory = grid.ages[origins], steps.forecast.memory
+    is_newest = ages == pd.Series(ages).groupby(grid.series[origins]).transform("max").to_numpy()
+    for row in np.unique(origins[is_newest & (ages + 1 < memory / 2)]):
+        faults[row] = (
+            f"only {grid.ages[row] + 1:,} of the {memory:,} steps that the model reads are given"
+        )
+    plans = steps.known_names()
+    for name in (c.name for c in steps.input_columns[0] if c.role == "number"):
+        for run in () if name in plans else frozen_stretches(values[name][order]):
+            words = f"{name} stays at {values[name][order[run.start]]:g}, as a frozen sensor does"
+            faults[order[run[SHORTEST_FREEZE - 1 :]]] = words
+    return faults[origins]

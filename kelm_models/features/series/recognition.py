@@ -8,7 +8,7 @@ import pandas as pd
 from kelm_models.arrays import Array, Labels
 
 _FAR = 10
-_SHORTEST_FREEZE = 20
+SHORTEST_FREEZE = 20
 _FEWEST_ROWS = 50
 _FEWEST_LEVELS = 30
 
@@ -51,24 +51,20 @@ def _drifts(values: Array) -> bool:
     return bool(np.mean(np.diff(ranks) ** 2) < 0.5 * far)
 
 
-def frozen_stretch(values: Array) -> range:
-    """The longest run of one value in a column that otherwise keeps moving, if it has one.
+def frozen_stretches(values: Array) -> list[range]:
+    """The long runs of one value in a column that otherwise keeps moving.
 
     A column may well rest at either end of its range, or again and again at a set point.
     """
     rows = np.flatnonzero(~np.isnan(values))
-    if len(rows) < 2 * _SHORTEST_FREEZE:
-        return range(0)
+    if len(rows) < 2 * SHORTEST_FREEZE:
+        return []
     known = values[rows]
     starts = np.flatnonzero(np.diff(known, prepend=np.inf))
     lengths, levels = np.diff(starts, append=len(known)), known[starts]
-    is_long, margin = lengths >= _SHORTEST_FREEZE, 0.01 * np.ptp(known)
-    if np.sum(lengths == 1) < max(0.8 * len(lengths), _SHORTEST_FREEZE) or is_long.sum() > 10:
-        return range(0)
+    is_long, margin = lengths >= SHORTEST_FREEZE, 0.01 * np.ptp(known)
+    if np.sum(lengths == 1) < max(0.8 * len(lengths), SHORTEST_FREEZE) or is_long.sum() > 10:
+        return []
     is_long &= (levels > known.min() + margin) & (levels < known.max() - margin) & (levels != 0)
-    run = np.argmax(lengths * is_long)
-    return (
-        range(rows[starts[run]], rows[starts[run] + lengths[run] - 1] + 1)
-        if is_long[run]
-        else range(0)
-    )
+    firsts, lasts = rows[starts[is_long]], rows[(starts + lengths - 1)[is_long]]
+    return [*map(range, firsts, lasts + 1, strict=True)]
