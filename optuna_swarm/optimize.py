@@ -13,7 +13,12 @@ from optuna_swarm.algorithms.draws import Array, Box
 from optuna_swarm.algorithms.registry import ALGORITHMS
 from optuna_swarm.engine.evaluation import FAILURE, plain_scores
 from optuna_swarm.engine.generations import generations
-from optuna_swarm.engine.schedule import SMALLEST_POPULATION, Schedule, whole_number
+from optuna_swarm.engine.schedule import (
+    SMALLEST_POPULATION,
+    Schedule,
+    optional_whole_number,
+    whole_number,
+)
 
 type Function = Callable[[Array], Any]
 type BoundsLike = Sequence[Sequence[float]] | Array | Bounds
@@ -67,12 +72,10 @@ def minimize(
         ([1.0, 1.0, 1.0], 3000)
     """
     algorithm, box = with_variant(_algorithm_of(method), variant), box_of(bounds)
-    if n_trials is None:
-        raise ValueError("n_trials must be a whole number of at least 1, got None.")
     schedule = Schedule(
-        secrets.randbits(32) if (seed := whole_number("seed", seed, 0)) is None else seed,
+        secrets.randbits(32) if seed is None else whole_number("seed", seed, 0),
         whole_number("n_trials", n_trials, 1),
-        whole_number("population_size", population_size, SMALLEST_POPULATION),
+        optional_whole_number("population_size", population_size, SMALLEST_POPULATION),
     )
     schedule.warn_of_small_budget(algorithm)
     evaluator, history = _Evaluator(f, box, vectorized), []

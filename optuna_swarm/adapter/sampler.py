@@ -23,8 +23,8 @@ from optuna_swarm.adapter.conversions import (
     to_param,
 )
 from optuna_swarm.adapter.replay import Settings, StudyReplay
-from optuna_swarm.algorithms.base import VARIANTS, Algorithm, Variant, with_variant
-from optuna_swarm.engine.schedule import SMALLEST_POPULATION, whole_number
+from optuna_swarm.algorithms.base import VARIANTS, Algorithm, Variant, check_variant, with_variant
+from optuna_swarm.engine.schedule import SMALLEST_POPULATION, optional_whole_number
 
 
 class SwarmSampler(BaseSampler):
@@ -74,14 +74,13 @@ class SwarmSampler(BaseSampler):
         seed: int | None = None,
         variant: Variant = "guided",
     ) -> None:
-        if variant not in self.variants:
-            raise ValueError(f"variant must be one of {self.variants}, got {variant!r}.")
+        check_variant(variant, self.variants)
         self._settings = Settings(
             with_variant(algorithm, variant),
             variant,
-            whole_number("n_trials", n_trials, 1),
-            whole_number("population_size", population_size, SMALLEST_POPULATION),
-            whole_number("seed", seed, 0),
+            optional_whole_number("n_trials", n_trials, 1),
+            optional_whole_number("population_size", population_size, SMALLEST_POPULATION),
+            optional_whole_number("seed", seed, 0),
         )
         self._drop_caches()
 

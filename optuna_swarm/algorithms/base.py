@@ -305,10 +305,14 @@ def overrides(algorithm: Algorithm, method: str) -> bool:
     return getattr(type(algorithm), method) is not getattr(Algorithm, method)
 
 
+def check_variant(variant: str, accepted: tuple[str, ...] = VARIANTS) -> None:
+    if variant not in accepted:
+        raise ValueError(f"variant must be one of {accepted}, got {variant!r}.")
+
+
 def with_variant(algorithm: Algorithm, variant: str) -> Algorithm:
     """Return a copy of an algorithm that is set to a variant."""
-    if variant not in VARIANTS:
-        raise ValueError(f"variant must be one of {VARIANTS}, got {variant!r}.")
+    check_variant(variant)
     if not isinstance(algorithm, Algorithm):
         raise TypeError(f"Expected an instance of a subclass of Algorithm, got {algorithm!r}.")
     if not any(overrides(algorithm, method) for method in ("move", "move_for", "propose")):

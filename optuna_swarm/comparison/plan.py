@@ -17,6 +17,7 @@ from optuna_swarm.comparison.results import Comparison
 from optuna_swarm.comparison.runs import ComparisonRun, Runner, RunResult, StaleError
 from optuna_swarm.comparison.samplers import Entrant, Samplers, name_samplers, reference_label
 from optuna_swarm.comparison.study_runs import check_takes_directions
+from optuna_swarm.engine.schedule import whole_number
 from optuna_swarm.reporting.messages import LANGUAGES
 from optuna_swarm.storage.opening import open_storage
 
@@ -51,8 +52,7 @@ class Plan:
         reference: str | None,
         language: str,
     ) -> Self:
-        if not isinstance(n_trials, Integral) or n_trials < 1:
-            raise ValueError(f"n_trials must be a whole number of at least 1, got {n_trials!r}.")
+        whole_number("n_trials", n_trials, 1)
         if language not in LANGUAGES:
             raise ValueError(f"language must be one of {LANGUAGES}, got {language!r}.")
         ways = [StudyDirection[name.upper()] for name in _direction_names(direction, directions)]

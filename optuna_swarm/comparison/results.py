@@ -241,8 +241,8 @@ class Comparison:
                         "are random, and two generations take {needed}. Raise the trials, or "
                         "lower the population.",
                         label=entrant.label,
-                        size=shortfall[0],
-                        needed=shortfall[1],
+                        size=shortfall.n_random,
+                        needed=shortfall.n_needed,
                     )
                 )
         if n_lost := sum(not math.isfinite(result.score) for result in self.runs):
@@ -334,12 +334,9 @@ def _are_repeats(runs: Sequence[RunResult]) -> bool:
 def _note(runs: Sequence[RunResult]) -> str:
     n_trials = runs[0].steps.length
     if shortfall := runs[0].run.entrant.shortfall(n_trials):
-        is_random = n_trials <= shortfall[0]
-        return (
-            Message("only its random first generation")
-            if is_random
-            else Message("under two generations")
-        )
+        if n_trials <= shortfall.n_random:
+            return Message("only its random first generation")
+        return Message("under two generations")
     if n_lost := sum(not math.isfinite(run.score) for run in runs):
         return Message("{n} run(s) found no finite value", n=n_lost)
     return Message("the same run for every seed") if _are_repeats(runs) else ""

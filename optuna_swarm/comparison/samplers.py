@@ -13,9 +13,9 @@ from optuna.samplers import BaseGASampler, BaseSampler, RandomSampler
 
 from optuna_swarm.adapter.private import seed_sampler, seed_sequence
 from optuna_swarm.adapter.sampler import SwarmSampler
-from optuna_swarm.algorithms.base import Algorithm
+from optuna_swarm.algorithms.base import Algorithm, check_variant
 from optuna_swarm.comparison.fingerprints import Fingerprint, digest, fingerprint, is_users
-from optuna_swarm.engine.schedule import Schedule
+from optuna_swarm.engine.schedule import Schedule, Shortfall
 from optuna_swarm.optimize import minimize
 from optuna_swarm.samplers import OPTUNA_SAMPLERS, SAMPLERS, make_sampler
 
@@ -47,8 +47,7 @@ class Entrant(NamedTuple):
         rule = sampler.settings.algorithm if isinstance(sampler, SwarmSampler) else sampler
         return is_users(type(sampler)) or is_users(type(rule))
 
-    def shortfall(self, n_trials: int) -> tuple[int, int] | None:
-        """If the budget is under two generations, return the trials of the first and of both."""
+    def shortfall(self, n_trials: int) -> Shortfall | None:
         if not isinstance(sampler := build_sampler(self.source, n_trials, 0), SwarmSampler):
             return None
         own = sampler.settings
@@ -68,8 +67,8 @@ def name_samplers(
     ``variant`` and ``population_size`` apply to our samplers' names, and to algorithms.
     """
     names: dict[Any, str] = {kind: name for name, kind in (SAMPLERS | OPTUNA_SAMPLERS).items()}
-    if variant not in (None, *SwarmSampler.variants):
-        raise ValueError(f"variant must be one of {SwarmSampler.variants}, got {variant!r}.")
+    if variant is not None:
+        check_variant(variant)
     if isinstance(samplers, str | BaseSampler | Algorithm):
         samplers = [samplers]
     given = samplers.items() if isinstance(samplers, Mapping) else (("", s) for s in samplers)

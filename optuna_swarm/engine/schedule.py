@@ -10,7 +10,7 @@ import warnings
 import zlib
 from dataclasses import asdict, dataclass, replace
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,13 +34,22 @@ class SmallBudgetWarning(UserWarning):
     """
 
 
-def whole_number(name: str, value: int | None, smallest: int) -> int | None:
-    """Return a budget, population size or seed as a plain integer, unless it is out of range."""
-    if value is None:
-        return None
+def whole_number(name: str, value: int, smallest: int) -> int:
+    """Return a budget, population size or seed as a plain integer, or raise ``ValueError``."""
     if not isinstance(value, Integral) or value < smallest:
         raise ValueError(f"{name} must be a whole number of at least {smallest}, got {value!r}.")
     return int(value)
+
+
+def optional_whole_number(name: str, value: int | None, smallest: int) -> int | None:
+    return None if value is None else whole_number(name, value, smallest)
+
+
+class Shortfall(NamedTuple):
+    """For a budget under two generations, the trials that the first takes, and that both take."""
+
+    n_random: int
+    n_needed: int
 
 
 @dataclass(frozen=True)
@@ -149,18 +158,17 @@ class Schedule:
         """Return the size of a first population that is drawn before any parameter is known."""
         return self.size_for(algorithm, dimensions=10)
 
-    def shortfall(self, algorithm: Algorithm) -> tuple[int, int] | None:
-        """If the budget is under two generations, return the trials of the first and of both."""
+    def shortfall(self, algorithm: Algorithm) -> Shortfall | None:
         size = self.planned_size(algorithm)
         needed = size + algorithm.slots(size)
-        return (size, needed) if self.n_trials and self.n_trials < needed else None
+        return Shortfall(size, needed) if self.n_trials and self.n_trials < needed else None
 
     def warn_of_small_budget(self, algorithm: Algorithm) -> None:
         if self.n_trials != 1 and (shortfall := self.shortfall(algorithm)):
             warnings.warn(
                 f"A budget of {self.n_trials} trials is little more than random search: the "
-                "first {} are random, and two generations take {}. Raise n_trials, or lower "
-                "population_size.".format(*shortfall),
+                f"first {shortfall.n_random} are random, and two generations take "
+                f"{shortfall.n_needed}. Raise n_trials, or lower population_size.",
                 SmallBudgetWarning,
                 stacklevel=1,
             )
