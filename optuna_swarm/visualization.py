@@ -13,9 +13,8 @@ from optuna.distributions import BaseDistribution
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
-from optuna_swarm.adapter.conversions import generation_of, make_axis, score_of
+from optuna_swarm.adapter.conversions import generation_of, is_feasible, make_axis
 from optuna_swarm.adapter.hypervolume import Hypervolume, counts, flipped, loss_table
-from optuna_swarm.engine.evaluation import is_feasible
 from optuna_swarm.engine.space import NumberAxis
 from optuna_swarm.reporting.figures import BLUE, GREY, figure
 from optuna_swarm.reporting.tables import shown_point
@@ -61,7 +60,7 @@ def _plot_values(study: Study, value_name: str) -> go.Figure:
     bests: list[float] = []
     numbers, medians = [], []
     for number, trials in _generations(study).items():
-        feasible = (t for t in trials if is_feasible(score_of(t, study.directions)))
+        feasible = filter(is_feasible, trials)
         if values := [t.value for t in feasible if t.value is not None and math.isfinite(t.value)]:
             numbers.append(number)
             bests.append(best_of(values + bests[-1:]))

@@ -71,6 +71,11 @@ def score_of(trial: FrozenTrial, directions: Sequence[StudyDirection]) -> Score:
     return make_score(loss, trial.constraints, pruned_at)
 
 
+def is_feasible(trial: FrozenTrial) -> bool:
+    """Return whether a trial is complete and meets all constraints."""
+    return trial.state == TrialState.COMPLETE and all(v <= 0 for v in trial.constraints.values())
+
+
 def evaluation_of(trial: FrozenTrial, directions: Sequence[StudyDirection]) -> Evaluation:
     # A proposal's coordinate counts only if the trial used the value, which a fixed one overrides.
     unrounded = {

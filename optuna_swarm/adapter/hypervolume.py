@@ -10,11 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 from optuna.study import StudyDirection
-from optuna.trial import FrozenTrial, TrialState
+from optuna.trial import FrozenTrial
 
-from optuna_swarm.adapter.conversions import losses_of, score_of
+from optuna_swarm.adapter.conversions import is_feasible, losses_of
 from optuna_swarm.algorithms.draws import Array
-from optuna_swarm.engine.evaluation import is_feasible
 
 # A derived reference point lies this share of the front's extent beyond it, so that its ends count.
 _MARGIN = 0.1
@@ -28,7 +27,7 @@ def loss_table(trials: Sequence[FrozenTrial], directions: Sequence[StudyDirectio
     """Return the trials' losses. A trial that is not complete, feasible and finite has infinity."""
     table = np.full((len(trials), len(directions)), np.inf)
     for place, trial in enumerate(trials):
-        if trial.state == TrialState.COMPLETE and is_feasible(score_of(trial, directions)):
+        if is_feasible(trial):
             table[place] = losses_of(trial, directions)
     return np.where(counts(table)[:, None], table.clip(-_LARGEST, _LARGEST), np.inf)
 

@@ -18,6 +18,7 @@ from optuna.storages import BaseStorage, InMemoryStorage
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
+from optuna_swarm.adapter.conversions import is_feasible
 from optuna_swarm.adapter.hypervolume import is_on_front, loss_table
 from optuna_swarm.adapter.private import seed_sampler
 from optuna_swarm.adapter.sampler import sampler_identity
@@ -212,12 +213,7 @@ class StudyRunner(Runner):
             losses = loss_table(trials, self._directions)
             front = [trials[place] for place in np.flatnonzero(is_on_front(losses))]
             return found | {"params": {}, "steps": Steps.of([]), "front": front, "losses": losses}
-        values = [
-            t.value
-            if t.state == TrialState.COMPLETE and max(t.constraints.values(), default=0) <= 0
-            else math.nan
-            for t in trials
-        ]
+        values = [trial.value if is_feasible(trial) else math.nan for trial in trials]
         best_of = np.fmax if self._directions == [StudyDirection.MAXIMIZE] else np.fmin
         curve = best_of.accumulate(np.array(values, float))
         if not np.isfinite(curve[-1]):

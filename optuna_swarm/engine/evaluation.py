@@ -71,11 +71,6 @@ def plain_scores(losses: Sequence[float]) -> list[Score]:
     return [(_FEASIBLE, loss) if loss == loss else FAILURE for loss in losses]
 
 
-def is_feasible(score: Score) -> bool:
-    """Return whether a trial ran to its end and met all constraints."""
-    return score[0] == _FEASIBLE
-
-
 def pareto_score(n_dominators: int, recency: float) -> Score:
     """Rank a trade-off by how many others dominate it.
 
