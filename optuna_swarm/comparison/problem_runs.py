@@ -24,12 +24,12 @@ from optuna_swarm.comparison.runs import (
     RunResult,
     Steps,
     are_same,
-    one_blas_thread,
     stale_point,
     stale_run,
 )
 from optuna_swarm.comparison.samplers import REVISION
 from optuna_swarm.comparison.study_runs import OneAtATime, quiet_optuna
+from optuna_swarm.guide.threads import one_blas_thread
 from optuna_swarm.optimize import minimize
 from optuna_swarm.reporting.files import replace_files
 from optuna_swarm.reporting.folders import read_json

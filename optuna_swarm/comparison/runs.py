@@ -1,12 +1,9 @@
 """One run of a comparison, what it found, and what any way of running and storing it provides."""
 
 import re
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,7 +11,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from optuna.samplers import BaseSampler
 from optuna.trial import FrozenTrial
-from threadpoolctl import ThreadpoolController
 
 from optuna_swarm.algorithms.draws import Array
 from optuna_swarm.comparison.fingerprints import Fingerprint, changes, digest, fingerprint, lasting
@@ -214,14 +210,3 @@ def _since(changed: list[str]) -> str:
 def are_same(then: ArrayLike, now: ArrayLike) -> bool:
     """Return whether two lists of values differ by no more than rounding."""
     return np.shape(then) == np.shape(now) and np.allclose(then, now, _ROUNDING, 0, equal_nan=True)
-
-
-def one_blas_thread() -> AbstractContextManager[Any]:
-    """The number of BLAS threads changes the last digits, which must not depend on ``n_jobs``."""
-    return _blas_libraries(len(sys.modules)).limit(limits=1)
-
-
-@lru_cache(1)
-def _blas_libraries(n_modules: int) -> ThreadpoolController:
-    """Finding them takes milliseconds, so that is repeated only after an import."""
-    return ThreadpoolController().select(user_api="blas")

@@ -31,11 +31,11 @@ from optuna_swarm.comparison.runs import (
     StaleError,
     Steps,
     are_same,
-    one_blas_thread,
     stale_point,
     stale_run,
 )
 from optuna_swarm.comparison.samplers import REVISION, Entrant, build_sampler
+from optuna_swarm.guide.threads import one_blas_thread
 from optuna_swarm.storage.attributes import setdefault_attr
 from optuna_swarm.storage.batched import transaction
 from optuna_swarm.storage.opening import open_storage

@@ -3,11 +3,9 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
-from threadpoolctl import ThreadpoolController
 
 from optuna_swarm.algorithms.draws import Array
 from optuna_swarm.guide.acquisition import LossModel, choose_acquisition
@@ -16,6 +14,7 @@ from optuna_swarm.guide.covariance import Layout
 from optuna_swarm.guide.hyperparameters import ONE_LOSS, ONE_OF_SEVERAL, Hyperparameters
 from optuna_swarm.guide.relevance import fit_relevant
 from optuna_swarm.guide.risk import SetbackRisk
+from optuna_swarm.guide.threads import one_blas_thread
 
 _FEWEST_RESULTS = 4
 _CAUTION = 24
@@ -26,6 +25,7 @@ _EXPLORATION_IF_PENDING = 0.7
 # A choice seen this often, and never with some parameter, is taken to switch that one off.
 _EVIDENCE_OF_A_BRANCH = 3
 
+# The BLAS limit holds for the whole process, so threads must set and restore it in turn.
 _blas_lock = threading.Lock()
 
 
@@ -45,7 +45,7 @@ class Screen:
         points, losses = points_of(measured), losses_of(measured)
         exploration = _EARLY_EXPLORATION ** (1 - 2 * progress)
         exploration *= _EXPLORATION_IF_PENDING if len(pending) else 1
-        with _one_blas_thread():
+        with _blas_lock, one_blas_thread():
             with suppress(np.linalg.LinAlgError):
                 models = [
                     LossModel(hyper, np.vstack([points, pending]), losses[:, column])
@@ -120,15 +120,3 @@ def _switches(points: Array, layout: Layout) -> Array | None:
 def _is_informative(values: Array) -> bool:
     """Return whether there are enough results to fit, and their values are not all the same."""
     return bool(len(values) >= _FEWEST_RESULTS and values.min() / 2 < values.max() / 2)
-
-
-@cache
-def _blas_libraries() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
-
-
-@contextmanager
-def _one_blas_thread() -> Iterator[None]:
-    """Limit BLAS to one thread. More are slower on small matrices, and change the last digits."""
-    with _blas_lock, _blas_libraries().limit(limits=1):
-        yield
