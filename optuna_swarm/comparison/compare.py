@@ -120,10 +120,10 @@ def compare(
             return ProblemRunner(problem, n_trials, plan.directions[0], path, noisy)
         first = folder.objectives[key] if folder else identities[key]
         own = {"objective": first, **settings, **(folder.edition if folder else {})}
-        where = own, plan.directions, path, storage
+        optimize = OneAtATime(problem, n_trials)
         is_edited = digest(first) != digest(identities[key])
         return StudyRunner(
-            OneAtATime(problem, n_trials), n_trials, *where, noisy, is_edited=is_edited
+            optimize, n_trials, own, plan.directions, path, storage, noisy, is_edited=is_edited
         )
 
     def summarise(results: list[RunResult]) -> Comparison:

@@ -152,9 +152,18 @@ def run_comparison(
 
     def runners(folder: ComparisonFolder | None) -> dict[str, Runner]:
         path, edition = (folder.path, folder.edition) if folder else (None, {})
-        where = {**settings, **edition}, plan.directions, path, storage
         return {
-            model: StudyRunner(optimize, n_trials, *where, noisy, validates=validates, check=check)
+            model: StudyRunner(
+                optimize,
+                n_trials,
+                {**settings, **edition},
+                plan.directions,
+                path,
+                storage,
+                noisy,
+                validates=validates,
+                check=check,
+            )
             for model in (*models, *untuned)
         }
 
@@ -167,17 +176,18 @@ def run_comparison(
         scored = ScoredRuns(results)
         if plan.has_fronts:
             scored = score_fronts(results, plan.directions, plan.measure)
+        is_tested = test_metric and results[0].test.get(test_metric) is not None
         return Comparison(
             scored.runs,
             plan.reference,
             plan.maximizes if higher_is_better is None else higher_is_better,
-            score_name,
-            test_metric if test_metric and results[0].test.get(test_metric) is not None else None,
-            overlap,
-            tuple(notes),
-            command,
-            scored.reference_point,
-            scored.ideal_point,
+            score_name=score_name,
+            test_metric=test_metric if is_tested else None,
+            overlap=overlap,
+            notes=tuple(notes),
+            command=command,
+            reference_point=scored.reference_point,
+            ideal_point=scored.ideal_point,
             language=language,
         )
 

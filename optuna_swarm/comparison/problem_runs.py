@@ -13,6 +13,7 @@ import optuna
 from optuna.samplers import BaseSampler, RandomSampler
 from optuna.storages import InMemoryStorage
 from optuna.study import StudyDirection
+from optuna.trial import TrialState
 
 from optuna_swarm.adapter.sampler import SwarmSampler
 from optuna_swarm.algorithms.draws import Array
@@ -59,6 +60,7 @@ class ProblemRunner(Runner):
     ) -> None:
         super().__init__(problem, n_trials, folder, noisy)
         self._problem, self._direction = problem, direction
+        self._maximizes = direction == StudyDirection.MAXIMIZE
 
     def recall_job(self, run: ComparisonRun) -> Callable[[], Record] | None:
         if not self._folder:
@@ -89,14 +91,13 @@ class ProblemRunner(Runner):
         with one_blas_thread():
             best = self._search(run, replace(self._problem, f=recorder.evaluate))
         seconds, values = time.perf_counter() - start, recorder.values()
-        is_flipped = self._direction == StudyDirection.MAXIMIZE
-        curve = (np.fmax if is_flipped else np.fmin).accumulate(values)
+        curve = (np.fmax if self._maximizes else np.fmin).accumulate(values)
         points = list(recorder.points.values())
         best_point, best_value = points[0], values[0]
         if np.isnan(curve[-1]):  # Every point has failed, so the run ranks last.
-            curve[-1] = -np.inf if is_flipped else np.inf
+            curve[-1] = -np.inf if self._maximizes else np.inf
         else:
-            best_point, best_value = best(), curve[-1]
+            best_point, best_value = best, curve[-1]
         steps = Steps.of(curve, _MOST_STEPS)
         return {
             "is_new": True,
@@ -109,23 +110,23 @@ class ProblemRunner(Runner):
             "fingerprint": self._lasting(run) if self._folder else {},
         }
 
-    def _search(self, run: ComparisonRun, problem: Problem) -> Callable[[], list[float]]:
-        """Spend the budget, and return a function that gives the best point, if there is one."""
+    def _search(self, run: ComparisonRun, problem: Problem) -> list[float]:
+        """Spend the budget, and return the best point. It has no meaning if every point failed."""
         if (options := self._options_of_minimize(run.make_sampler(self._n_trials))) is None:
             with quiet_optuna():
                 storage = InMemoryStorage()
                 study = optuna.create_study(storage=storage, direction=self._direction)
                 OneAtATime(problem, self._n_trials)(run, study, storage)
-            return lambda: list(study.best_params.values())
-        is_flipped = self._direction == StudyDirection.MAXIMIZE
+            has_best = study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
+            return list(study.best_params.values()) if has_best else []
         return minimize(
-            (lambda x: np.negative(problem.f(x))) if is_flipped else problem.f,
+            (lambda x: np.negative(problem.f(x))) if self._maximizes else problem.f,
             problem.bounds,
             n_trials=self._n_trials,
             seed=run.seed,
             vectorized=problem.vectorized,
             **options,
-        ).x.tolist
+        ).x.tolist()
 
     def _options_of_minimize(self, sampler: BaseSampler) -> dict[str, Any] | None:
         if type(sampler) is RandomSampler:

@@ -176,18 +176,11 @@ class StudyRunner(Runner):
 
     def _repeats(self, run: ComparisonRun, study: Study, trials: list[FrozenTrial]) -> bool:
         """Do a run again in memory, and return whether it gives what is stored."""
-        anew = optuna.create_study(
-            storage=(storage := InMemoryStorage()), directions=self._directions
-        )
+        storage = InMemoryStorage()
+        anew = optuna.create_study(storage=storage, directions=self._directions)
         if isinstance(self._optimize, OneAtATime):
-            return all(
-                map(
-                    _are_same_trials,
-                    trials,
-                    self._optimize.trials(run, anew, storage),
-                    strict=False,
-                )
-            )
+            repeated = self._optimize.trials(run, anew, storage)
+            return all(map(_are_same_trials, trials, repeated, strict=False))
         found, stored = self._optimize(run, anew, storage), study.user_attrs.get(_RESULT_KEY, {})
         scores = stored.get("test", {}) | {k: stored[k] for k in ["validation"] if k in stored}
         then, now = (np.array([some.get(k) for k in scores], float) for some in (scores, found))
