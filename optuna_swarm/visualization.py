@@ -14,7 +14,7 @@ from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
 from optuna_swarm.adapter.conversions import generation_of, is_feasible, make_axis
-from optuna_swarm.adapter.hypervolume import Hypervolume, counts, flipped, loss_table
+from optuna_swarm.adapter.hypervolume import Hypervolume, finite_rows, flipped, loss_table
 from optuna_swarm.engine.space import NumberAxis
 from optuna_swarm.reporting.figures import BLUE, GREY, figure
 from optuna_swarm.reporting.tables import shown_point
@@ -77,7 +77,7 @@ def _plot_hypervolume(
     directions = study.directions
     measure = None if reference_point is None else Hypervolume.up_to(reference_point, directions)
     tables = {n: loss_table(trials, directions) for n, trials in _generations(study).items()}
-    tables = {number: table for number, table in tables.items() if counts(table).any()}
+    tables = {number: table for number, table in tables.items() if finite_rows(table).any()}
     each: list[float] = []
     so_far: list[float] = []
     if tables:

@@ -29,19 +29,19 @@ def loss_table(trials: Sequence[FrozenTrial], directions: Sequence[StudyDirectio
     for place, trial in enumerate(trials):
         if is_feasible(trial):
             table[place] = losses_of(trial, directions)
-    return np.where(counts(table)[:, None], table.clip(-_LARGEST, _LARGEST), np.inf)
+    return np.where(finite_rows(table)[:, None], table.clip(-_LARGEST, _LARGEST), np.inf)
 
 
-def counts(losses: Array) -> NDArray[np.bool_]:
+def finite_rows(losses: Array) -> NDArray[np.bool_]:
     """Return which rows can be part of a front."""
     return np.all(np.isfinite(losses), axis=1)
 
 
 def is_on_front(losses: Array) -> NDArray[np.bool_]:
-    """Return which rows count, and are dominated by no other."""
+    """Return which rows are finite, and are dominated by no other."""
     import moocore
 
-    chosen = counts(losses)
+    chosen = finite_rows(losses)
     chosen[chosen.copy()] = moocore.is_nondominated(losses[chosen], keep_weakly=True)
     return chosen
 
@@ -89,13 +89,13 @@ class Hypervolume:
 
     @classmethod
     def around(cls, searches: Sequence[Array]) -> Hypervolume:
-        """Measure shares of a box around the searches' common front. Some row must count.
+        """Measure shares of a box around the searches' common front. Some row must be finite.
 
         The box also takes in the nearest point of each search, or the poor ones would tie at 0.
         """
         fronts = [front for front in map(front_of, searches) if len(front)]
         common, rows = front_of(*fronts), np.concatenate(searches)
-        best, extent = common.min(axis=0), _extent(common, rows[counts(rows)])
+        best, extent = common.min(axis=0), _extent(common, rows[finite_rows(rows)])
         with np.errstate(over="ignore"):
             nearest = [f[((f - best) / extent).max(axis=1).argmin()] - best for f in fronts]
         unit = np.max([extent, *nearest], axis=0) * (1 + _MARGIN)

@@ -65,7 +65,7 @@ def set_trial_user_attr(study: Study, trial: FrozenTrial, key: str, value: Any) 
     trial.user_attrs[key] = value
 
 
-def seed_sequence(sampler: BaseSampler, seed: int) -> None:
+def seed_qmc(sampler: BaseSampler, seed: int) -> None:
     """Give a ``QMCSampler`` that has not been used the scrambling of a seed."""
     if isinstance(sampler, QMCSampler):
         sampler._seed = seed

@@ -7,7 +7,7 @@ from itertools import groupby, product
 from optuna_swarm.comparison.fingerprints import digest, source_identity
 from optuna_swarm.comparison.folder import ComparisonFolder
 from optuna_swarm.comparison.fronts import ScoredRuns, score_fronts
-from optuna_swarm.comparison.plan import Direction, Plan, carry_out
+from optuna_swarm.comparison.plan import Direction, Plan, execute
 from optuna_swarm.comparison.problem_runs import ProblemRunner
 from optuna_swarm.comparison.problems import Problem
 from optuna_swarm.comparison.results import Comparison
@@ -148,7 +148,7 @@ def compare(
             language=language,
         )
 
-    return carry_out(
+    return execute(
         [ComparisonRun(*run) for run in product(problems, plan.entrants, plan.seeds)],
         lambda folder: {key: runner(key, folder) for key in problems},
         summarise,

@@ -10,7 +10,7 @@ from optuna import Study
 
 from optuna_swarm.comparison.folder import ComparisonFolder
 from optuna_swarm.comparison.fronts import ScoredRuns, score_fronts
-from optuna_swarm.comparison.plan import Direction, Plan, carry_out
+from optuna_swarm.comparison.plan import Direction, Plan, execute
 from optuna_swarm.comparison.results import Comparison
 from optuna_swarm.comparison.runs import ComparisonRun, Runner, RunResult
 from optuna_swarm.comparison.samplers import UNTUNED, Samplers
@@ -191,7 +191,7 @@ def run_comparison(
             language=language,
         )
 
-    return carry_out(
+    return execute(
         runs,
         runners,
         summarise,

@@ -14,15 +14,15 @@ from typing import Any
 import cloudpickle
 from joblib import Parallel, delayed
 
-from optuna_swarm.comparison.fingerprints import is_users
+from optuna_swarm.comparison.fingerprints import is_user_defined
 from optuna_swarm.comparison.runs import ComparisonRun, Runner, RunResult
 
 type Job = Callable[[], Any]
 # A job, and the check that a worker is fit for it; or those two pickled.
-type _Parcel = tuple[Job, Job] | bytes
+type _Payload = tuple[Job, Job] | bytes
 
 
-def recalled(
+def load_finished(
     runs: Sequence[ComparisonRun], runners: Mapping[str, Runner], n_jobs: int
 ) -> dict[int, RunResult]:
     """Check all that is stored, and return the finished runs by their place in ``runs``."""
@@ -32,7 +32,7 @@ def recalled(
     return dict(_results(jobs, runs, runners, n_jobs))
 
 
-def completed(
+def run_remaining(
     runs: Sequence[ComparisonRun],
     runners: Mapping[str, Runner],
     n_jobs: int,
@@ -65,9 +65,9 @@ def _results(
     """
     checks = {at: partial(runners[runs[at].model].is_as_noted, runs[at]) for at in jobs}
     waiting = set(jobs)
-    for send, backend in ((_as_it_is, None), (_with_modules, None), (_as_it_is, "sequential")):
+    for send, backend in ((_by_reference, None), (_by_value, None), (_by_reference, "sequential")):
         sent = ((at, send(jobs[at], checks[at])) for at in sorted(waiting))
-        tasks = (delayed(_work)(at, parcel, os.getpid()) for at, parcel in sent if parcel)
+        tasks = (delayed(_work)(at, payload, os.getpid()) for at, payload in sent if payload)
         for at, is_done, outcome in _in_parallel(tasks, n_jobs, backend) if waiting else ():
             if is_done:
                 waiting.remove(at)
@@ -85,13 +85,15 @@ def _in_parallel(tasks: Iterator[Any], n_jobs: int, backend: str | None) -> Iter
         ) from error
 
 
-def _as_it_is(job: Job, check: Job) -> _Parcel | None:
+def _by_reference(job: Job, check: Job) -> _Payload | None:
     return job, check
 
 
-def _with_modules(job: Job, check: Job) -> _Parcel | None:
+def _by_value(job: Job, check: Job) -> _Payload | None:
     """Pickle the user's functions and classes themselves, and not only their names."""
-    modules = [m for m in list(sys.modules.values()) if isinstance(m, ModuleType) and is_users(m)]
+    modules = [
+        m for m in list(sys.modules.values()) if isinstance(m, ModuleType) and is_user_defined(m)
+    ]
     with ExitStack() as stack, suppress(PicklingError, TypeError, ValueError):
         for module in modules:
             if module.__name__ in sys.modules.keys() - cloudpickle.list_registry_pickle_by_value():
@@ -101,11 +103,11 @@ def _with_modules(job: Job, check: Job) -> _Parcel | None:
     return None
 
 
-def _work(at: int, parcel: _Parcel, parent: int) -> tuple[int, bool, Any]:
+def _work(at: int, payload: _Payload, parent: int) -> tuple[int, bool, Any]:
     """Return a job's place, whether it was done, and its outcome."""
     if os.getppid() == parent:
         _exit_with_parent(parent)
-    job, is_as_noted = cloudpickle.loads(parcel) if isinstance(parcel, bytes) else parcel
+    job, is_as_noted = cloudpickle.loads(payload) if isinstance(payload, bytes) else payload
     if os.getpid() != parent and not is_as_noted():
         return at, False, None
     return at, True, job()

@@ -40,7 +40,7 @@ def fingerprint(name: str, value: Any) -> Fingerprint:
     return dict(_digests(name, value, {}))
 
 
-def lasting(before: Fingerprint, after: Fingerprint) -> Fingerprint:
+def unchanged(before: Fingerprint, after: Fingerprint) -> Fingerprint:
     return {name: found for name, found in before.items() if after.get(name) == found}
 
 
@@ -48,7 +48,7 @@ def changes(stored: Fingerprint, present: Fingerprint) -> list[str]:
     return [name for name, found in stored.items() if present.get(name) != found]
 
 
-def is_users(kind: Any) -> bool:
+def is_user_defined(kind: Any) -> bool:
     """Return whether a function, class or module is neither ours nor from an installed library."""
     name = kind.__name__ if isinstance(kind, ModuleType) else getattr(kind, "__module__", None)
     if name == "__main__" or name not in sys.modules:
@@ -105,14 +105,14 @@ def _taken_apart(value: Any) -> tuple[Any, Mapping[Any, Any]]:
         return len(value), parts
     if isinstance(value, ModuleType):
         return value.__name__, {}
-    if isinstance(value, FunctionType | type) and not is_users(value):
+    if isinstance(value, FunctionType | type) and not is_user_defined(value):
         return value.__qualname__, {}
     if isinstance(value, FunctionType):
         return _code(value.__code__), _references(value)
     if isinstance(value, type):
         members = {
             key: member
-            for kind in filter(is_users, reversed(value.__mro__))
+            for kind in filter(is_user_defined, reversed(value.__mro__))
             for key, member in vars(kind).items()
             if isinstance(member, FunctionType) or not key.startswith(("__", *_BOOKKEEPING))
         }
@@ -128,7 +128,7 @@ def _taken_apart(value: Any) -> tuple[Any, Mapping[Any, Any]]:
     if hasattr(value, "__wrapped__"):
         return "wrapper", {"wrapped": value.__wrapped__}
     is_ours = type(value).__module__.startswith("optuna_swarm.")
-    if hasattr(value, "__dict__") and (is_ours or is_users(type(value))):
+    if hasattr(value, "__dict__") and (is_ours or is_user_defined(type(value))):
         return "object", {"class": type(value), **vars(value)}
     try:
         return joblib.hash(value, coerce_mmap=True), {}
@@ -156,7 +156,7 @@ def _references(function: FunctionType) -> dict[str, Any]:
             found[name] = cell.cell_contents
     found |= _imported(code, function.__globals__.get("__package__"))
     for name, module in list(found.items()):
-        if isinstance(module, ModuleType) and is_users(module):
+        if isinstance(module, ModuleType) and is_user_defined(module):
             found |= {f"{name}.{key}": vars(module)[key] for key in names if key in vars(module)}
     defaults = zip(
         code.co_varnames[: code.co_argcount][::-1],

@@ -11,7 +11,7 @@ from typing import Any, Literal, Self
 from optuna.study import StudyDirection
 
 from optuna_swarm.adapter.hypervolume import Hypervolume
-from optuna_swarm.comparison.execution import completed, recalled
+from optuna_swarm.comparison.execution import load_finished, run_remaining
 from optuna_swarm.comparison.folder import ComparisonFolder
 from optuna_swarm.comparison.results import Comparison
 from optuna_swarm.comparison.runs import ComparisonRun, Runner, RunResult, StaleError
@@ -78,7 +78,7 @@ class Plan:
         return {"directions": names} if self.has_fronts else {"direction": names[0]}
 
 
-def carry_out(
+def execute(
     runs: Sequence[ComparisonRun],
     runners: Runners,
     summarise: Callable[[list[RunResult]], Comparison],
@@ -97,16 +97,16 @@ def carry_out(
             pass  # The tables are created here, so that the workers do not race to do it.
 
     try:
-        finished = recalled(runs, by_model := runners(folder), n_jobs)
+        finished = load_finished(runs, by_model := runners(folder), n_jobs)
     except StaleError:
         if not (folder and folder.is_new):
             raise
         # The outdated studies in the storage belong to another folder, and are left to it.
         folder.edition = {"edition": secrets.token_hex(4)}
-        finished = recalled(runs, by_model := runners(folder), n_jobs)
+        finished = load_finished(runs, by_model := runners(folder), n_jobs)
     if folder:
         folder.claim()
-    comparison = summarise(completed(runs, by_model, n_jobs, finished, progress))
+    comparison = summarise(run_remaining(runs, by_model, n_jobs, finished, progress))
     return folder.save(comparison) if folder else comparison
 
 

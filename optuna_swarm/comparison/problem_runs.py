@@ -17,7 +17,7 @@ from optuna.trial import TrialState
 
 from optuna_swarm.adapter.sampler import SwarmSampler
 from optuna_swarm.algorithms.draws import Array
-from optuna_swarm.comparison.fingerprints import digest, is_users
+from optuna_swarm.comparison.fingerprints import digest, is_user_defined
 from optuna_swarm.comparison.problems import Problem
 from optuna_swarm.comparison.runs import (
     ComparisonRun,
@@ -107,7 +107,7 @@ class ProblemRunner(Runner):
             "points": [best_point, *points],
             "values": [best_value, *values[list(recorder.points)]],
             "revision": REVISION,
-            "fingerprint": self._lasting(run) if self._folder else {},
+            "fingerprint": self._stable_fingerprint(run) if self._folder else {},
         }
 
     def _search(self, run: ComparisonRun, problem: Problem) -> list[float]:
@@ -131,7 +131,7 @@ class ProblemRunner(Runner):
     def _options_of_minimize(self, sampler: BaseSampler) -> dict[str, Any] | None:
         if type(sampler) is RandomSampler:
             return {"method": "random"}
-        if not isinstance(sampler, SwarmSampler) or is_users(type(sampler)):
+        if not isinstance(sampler, SwarmSampler) or is_user_defined(type(sampler)):
             return None
         if (own := sampler.settings).n_trials != self._n_trials:
             return None

@@ -64,7 +64,7 @@ def file_contents(comparison: Comparison) -> dict[str, bytes]:
     ]
     files = dict(zip(FILES, contents, strict=True))
     if suite := comparison.suite:
-        table = _said(_suite_table(suite, suite.rows()), comparison.language)
+        table = _translated_table(_suite_table(suite, suite.rows()), comparison.language)
         latex = "% This needs \\usepackage{longtable}.\n" + as_latex(*table, kind="longtable")
         contents = [as_csv(["problem", "statistic", *suite.ranks], suite.rows()), latex.encode()]
         files |= zip(SUITE_FILES, contents, strict=True)
@@ -86,7 +86,7 @@ def summary_tables(comparison: Comparison) -> list[Table]:
                 for mean, std in pairs
             ]
         tables.append((names, rows))
-    return [_said(table, comparison.language) for table in tables]
+    return [_translated_table(table, comparison.language) for table in tables]
 
 
 def as_text(comparison: Comparison) -> str:
@@ -94,7 +94,7 @@ def as_text(comparison: Comparison) -> str:
     blocks = []
     for kind, content in _parts(comparison):
         if kind == "table":
-            blocks.append(as_markdown(*_said(content, comparison.language)).rstrip())
+            blocks.append(as_markdown(*_translated_table(content, comparison.language)).rstrip())
         elif kind not in ("figures", "code"):
             text = markdown_text(translated(content, comparison.language))
             blocks.append(f"## {text}" if kind == "heading" else text)
@@ -225,7 +225,7 @@ def _headed(frame: pd.DataFrame) -> Table:
     return [_HEADERS[name] for name in names], rows
 
 
-def _said(table: Table, language: str) -> Table:
+def _translated_table(table: Table, language: str) -> Table:
     def line(cells: Iterable[Any]) -> list[Any]:
         return [translated(cell, language) for cell in cells]
 

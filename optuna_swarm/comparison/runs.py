@@ -13,7 +13,13 @@ from optuna.samplers import BaseSampler
 from optuna.trial import FrozenTrial
 
 from optuna_swarm.algorithms.draws import Array
-from optuna_swarm.comparison.fingerprints import Fingerprint, changes, digest, fingerprint, lasting
+from optuna_swarm.comparison.fingerprints import (
+    Fingerprint,
+    changes,
+    digest,
+    fingerprint,
+    unchanged,
+)
 from optuna_swarm.comparison.samplers import NO_VARIANT, Entrant, build_sampler, sampler_fingerprint
 
 # Two evaluations of one point may differ by this share, since sums may be taken in another order.
@@ -147,8 +153,8 @@ class Runner(ABC):
     def _changes(self, run: ComparisonRun, stored: Fingerprint) -> list[str]:
         return changes(stored, self._before[run.entrant.label])
 
-    def _lasting(self, run: ComparisonRun) -> Fingerprint:
-        return lasting(self._before[run.entrant.label], self._fingerprint(run))
+    def _stable_fingerprint(self, run: ComparisonRun) -> Fingerprint:
+        return unchanged(self._before[run.entrant.label], self._fingerprint(run))
 
     def _fingerprint(self, run: ComparisonRun) -> Fingerprint:
         own = fingerprint(run.model, self._subject)

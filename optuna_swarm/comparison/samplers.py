@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from optuna.samplers import BaseGASampler, BaseSampler, RandomSampler
 
-from optuna_swarm.adapter.private import seed_sampler, seed_sequence
+from optuna_swarm.adapter.private import seed_qmc, seed_sampler
 from optuna_swarm.adapter.sampler import SwarmSampler
 from optuna_swarm.algorithms.base import Algorithm, check_variant
-from optuna_swarm.comparison.fingerprints import Fingerprint, digest, fingerprint, is_users
+from optuna_swarm.comparison.fingerprints import Fingerprint, digest, fingerprint, is_user_defined
 from optuna_swarm.engine.schedule import Schedule, Shortfall
 from optuna_swarm.optimize import minimize
 from optuna_swarm.samplers import OPTUNA_SAMPLERS, SAMPLERS, make_sampler
@@ -41,11 +41,11 @@ class Entrant(NamedTuple):
         return f"{self.name} ({self.variant or NO_VARIANT})"
 
     @property
-    def is_users(self) -> bool:
+    def is_user_defined(self) -> bool:
         """Whether it has a class of the user's own, as a sampler or as an algorithm."""
         sampler = build_sampler(self.source, 1, 0)
         rule = sampler.settings.algorithm if isinstance(sampler, SwarmSampler) else sampler
-        return is_users(type(sampler)) or is_users(type(rule))
+        return is_user_defined(type(sampler)) or is_user_defined(type(rule))
 
     def shortfall(self, n_trials: int) -> Shortfall | None:
         if not isinstance(sampler := build_sampler(self.source, n_trials, 0), SwarmSampler):
@@ -146,7 +146,7 @@ def build_sampler(source: Source, n_trials: int, seed: int) -> BaseSampler:
             sampler = source(seed) if first and first.default is first.empty else source()
     if not isinstance(sampler, BaseSampler):
         raise TypeError(f"{source!r} must give an Optuna sampler, and gave {sampler!r}.")
-    seed_sequence(sampler, seed)
+    seed_qmc(sampler, seed)
     return sampler.for_run(n_trials, seed) if isinstance(sampler, SwarmSampler) else sampler
 
 
@@ -161,12 +161,12 @@ def sampler_fingerprint(entrant: Entrant, n_trials: int) -> Fingerprint:
     own = sampler.settings
     found = fingerprint(name, own.algorithm) | fingerprint(f"{name}'s class", type(sampler))
     found[f"{name}'s size or budget"] = digest([own.population_size, own.n_trials])
-    if is_users(type(own.algorithm)):
-        found[f"{name}'s steps"] = _trial_run(own.algorithm, own.population_size)
+    if is_user_defined(type(own.algorithm)):
+        found[f"{name}'s steps"] = _digest_of_steps(own.algorithm, own.population_size)
     return found
 
 
-def _trial_run(algorithm: Algorithm, population_size: int | None) -> str:
+def _digest_of_steps(algorithm: Algorithm, population_size: int | None) -> str:
     """Return a digest of a rule's steps on a bowl. They show what it reads from elsewhere, too."""
     size, points = population_size or 10, []
 

@@ -167,7 +167,7 @@ class StudyRunner(Runner):
                     raise stale_point(run, _described(then), _described(now), changed)
         # Format 1 has no fingerprints, so nothing else vouches for an edit or a user's rule.
         is_unknown = stored is None and (
-            self._is_edited or (run.entrant.is_users and not self._noisy)
+            self._is_edited or (run.entrant.is_user_defined and not self._noisy)
         )
         if changed or is_unknown:
             if self._noisy or not self._repeats(run, study, trials):
@@ -189,7 +189,7 @@ class StudyRunner(Runner):
 
     def _store_fingerprint(self, run: ComparisonRun, study: Study) -> None:
         origin = study.user_attrs.get(_ORIGIN_KEY, {})
-        study.set_user_attr(_ORIGIN_KEY, origin | {"fingerprint": self._lasting(run)})
+        study.set_user_attr(_ORIGIN_KEY, origin | {"fingerprint": self._stable_fingerprint(run)})
 
     def _result(self, run: ComparisonRun, study: Study) -> dict[str, Any]:
         """Return the fields of a result but its run, whose classes must not travel back."""

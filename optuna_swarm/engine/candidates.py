@@ -12,7 +12,7 @@ from optuna_swarm.engine.repeats import TriedPoints
 from optuna_swarm.engine.space import Space
 
 if TYPE_CHECKING:
-    from optuna_swarm.guide.screen import Judge
+    from optuna_swarm.guide.screen import Surrogate
 
 _CHOICE_NOISE = 0.5
 # The expected number of choices that mutate in a candidate, if all parameters are categorical.
@@ -59,22 +59,26 @@ def moves(algorithm: Algorithm, slot: int, draws: Draws, space: Space, tried: Tr
     return _settle_choices(points, space, tried, draws.rng)
 
 
-def screened(points: Array, judge: Judge, draws: Draws, space: Space, settled: Array) -> Ranked:
+def screened(
+    points: Array, surrogate: Surrogate, draws: Draws, space: Space, settled: Array
+) -> Ranked:
     """Return moves and their blends, the best first. ``settled`` is NaN for a free parameter."""
     new, new_rows = points, np.arange(len(points))
-    if (can_borrow := (space.steps > 0) & ~np.isnan(judge.donor)).any():
+    if (can_borrow := (space.steps > 0) & ~np.isnan(surrogate.donor)).any():
         is_borrowed = draws.rng.random((len(points), len(space.axes))) < draws.scalar()
         is_borrowed &= draws.scalar() < _BORROWING_SHARE
-        new = np.where(is_borrowed[:, space.owners] & can_borrow, draws.box.clip(judge.donor), new)
-    is_free, judged = np.isnan(settled), []
-    for remaining in range(min(judge.n_losses, 2), -1, -1):
+        new = np.where(
+            is_borrowed[:, space.owners] & can_borrow, draws.box.clip(surrogate.donor), new
+        )
+    is_free, scored = np.isnan(settled), []
+    for remaining in range(min(surrogate.n_losses, 2), -1, -1):
         new = np.where(is_free, space.rounded(new), settled)
         if space.size < np.inf:  # On a grid, most candidates are copies of each other.
             distinct = np.unique((new * np.sin(np.arange(len(is_free)) + 1)).sum(1), True)[1]
             new, new_rows = new[distinct], new_rows[distinct]
-        judged.append((new, new_rows, *judge(new)))
-        points, rows, promise, is_risky = map(np.concatenate, zip(*judged, strict=True))
-        order = np.lexsort([-promise, is_risky])
+        scored.append((new, new_rows, *surrogate(new)))
+        points, rows, acquisition, is_risky = map(np.concatenate, zip(*scored, strict=True))
+        order = np.lexsort([-acquisition, is_risky])
         if remaining:
             blends, parents = _blends(points[order[:_PARENTS]], space, draws.rng)
             new, new_rows = draws.box.clip(blends), rows[order[parents]]

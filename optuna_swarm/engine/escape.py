@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from optuna_swarm.algorithms.draws import Array, Draws
 from optuna_swarm.engine.space import Space
-from optuna_swarm.guide.archive import Archive, points_of
+from optuna_swarm.guide.archive import Archive, stack_points
 
 _FEWEST_RESULTS, _LEADING = 20, 6
 # These are shares of the archive's range of losses, within which the leading results lie.
@@ -61,7 +61,7 @@ def _has_converged(archive: Archive, share: float) -> bool:
 
 def _distances(archive: Archive, count: int, space: Space) -> Array:
     """Return how far the best results lie from the very best, as shares of each range."""
-    points = points_of(archive.best[:count])
+    points = stack_points(archive.best[:count])
     return np.nan_to_num(np.abs(points - points[0]) / space.box.width)
 
 

@@ -107,10 +107,10 @@ class _Unguided:
             if remaining < cycle.slots:
                 stages = [range(s.start, min(s.stop, remaining), s.step) for s in stages]
             for slots in filter(None, stages):
-                self._take(slots)
+                self._run_stage(slots)
             yield
 
-    def _take(self, slots: range) -> None:
+    def _run_stage(self, slots: range) -> None:
         """Move a stage's slots, evaluate their points, and let the algorithm select."""
         algorithm = self._algorithm
         points, carried = self._moved(slots)

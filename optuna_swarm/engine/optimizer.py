@@ -158,15 +158,15 @@ class Optimizer:
         running = [space.encode(values, {}) for values in self._tried.pending_near(number)]
         pending = np.reshape(running, (-1, candidates.shape[1]))
         progress = self._population.algorithm.progress
-        with self._screen.judge(archive, pending, progress, draws.rng) as judge:
+        with self._screen.surrogate(archive, pending, progress, draws.rng) as surrogate:
             # An idle parameter is drawn at random, so that it gains no favourite value by chance.
             drawn = {
                 name: axis.at(draws.rng.random())
                 for name, axis in space.axes.items()
-                if judge.is_idle[space.columns[name].start]
+                if surrogate.is_idle[space.columns[name].start]
             }
             settled = space.encode(drawn | fixed, {})
             if (jumped := jumps(archive, is_free := np.isnan(settled), draws, space)) is None:
-                return screened(candidates, judge, draws, space, settled)
+                return screened(candidates, surrogate, draws, space, settled)
             jumped = np.where(is_free, jumped, settled)
-            return Ranked(jumped[judge(jumped)[1].argsort(kind="stable")], None)
+            return Ranked(jumped[surrogate(jumped)[1].argsort(kind="stable")], None)

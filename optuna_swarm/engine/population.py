@@ -9,7 +9,7 @@ from optuna_swarm.engine.escape import has_stalled
 from optuna_swarm.engine.evaluation import Evaluation, pareto_score
 from optuna_swarm.engine.schedule import Cycle, Schedule
 from optuna_swarm.engine.space import Space
-from optuna_swarm.guide.archive import Archive, Observation, losses_of
+from optuna_swarm.guide.archive import Archive, Observation, stack_losses
 from optuna_swarm.guide.pareto import Front, count_dominators
 
 
@@ -84,7 +84,7 @@ class Population:
     def _regroup(self, front: Front, number: int, rng: np.random.Generator) -> None:
         """Spread the members over the front: each becomes the best result along a random ray."""
         members, pool = self.algorithm.members, self.archive.best
-        losses = losses_of(pool)
+        losses = stack_losses(pool)
         reach = front.reach(losses, front.rays(len(members), rng))
         counts = count_dominators(losses, front.losses)
         for member in rng.permutation(len(members))[: len(pool)]:
@@ -98,7 +98,7 @@ class Population:
     def _follow(self, front: Front, rng: np.random.Generator) -> None:
         """Give this trial a leader of its own, so that no part of the front draws all moves."""
         pool = self.archive.best
-        point = pool[front.reach(losses_of(pool), front.rays(1, rng)).argmax()].point
+        point = pool[front.reach(stack_losses(pool), front.rays(1, rng)).argmax()].point
         self.algorithm.leader = np.where(np.isnan(point), self.algorithm.leader, point)
 
     def _begin_cycle(self, cycle: Cycle, schedule: Schedule) -> None:

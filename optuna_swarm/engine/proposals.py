@@ -12,7 +12,7 @@ from optuna_swarm.algorithms.draws import Array, Box, Draws
 from optuna_swarm.engine.candidates import Ranked, clipped, moves, shaped
 from optuna_swarm.engine.repeats import TriedPoints
 from optuna_swarm.engine.schedule import Schedule
-from optuna_swarm.engine.space import HAIR, NumberAxis, Space, Values
+from optuna_swarm.engine.space import EPSILON, NumberAxis, Space, Values
 
 # The number of moves that the surrogate ranks.
 _SCREENED = 140
@@ -117,7 +117,7 @@ def _jitter(values: Values, space: Space, rng: np.random.Generator) -> Values:
         if isinstance(axis, NumberAxis) and not axis.step:
             fraction = axis.fraction(values[name])
             jittered[name] = axis.at(
-                fraction + np.copysign(HAIR, 0.5 - fraction) * (1 + rng.random())
+                fraction + np.copysign(EPSILON, 0.5 - fraction) * (1 + rng.random())
             )
     return jittered
 

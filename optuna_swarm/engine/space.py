@@ -17,7 +17,7 @@ from optuna_swarm.algorithms.draws import Array, Box
 type Values = dict[str, float]
 
 # This share of a range is too small for an objective to notice, and too large to be rounded away.
-HAIR = 1e-9
+EPSILON = 1e-9
 
 
 @dataclass
@@ -64,7 +64,7 @@ class NumberAxis:
     def holds(self, value: float) -> bool:
         """Return whether this is one of a stepped parameter's values."""
         nearest = self.decode(self.encode(value))
-        return abs(nearest - value) <= HAIR * (self.step or 0)
+        return abs(nearest - value) <= EPSILON * (self.step or 0)
 
     def inside(self, value: float) -> float:
         """Keep a float off its bounds, which an objective may exclude, as a probability does 0."""
@@ -72,8 +72,8 @@ class NumberAxis:
             return value
         low, high = self.minimum, self.maximum
         below, above = (low, high) if self.log else (high - low, high - low)
-        first = max(low + HAIR * min(below, high - low), math.nextafter(low, high))
-        last = min(high - HAIR * min(above, high - low), math.nextafter(high, low))
+        first = max(low + EPSILON * min(below, high - low), math.nextafter(low, high))
+        last = min(high - EPSILON * min(above, high - low), math.nextafter(high, low))
         return min(max(value, first), last)
 
     def rounded(self, coordinates: Array) -> Array:

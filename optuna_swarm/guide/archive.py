@@ -35,11 +35,11 @@ class Observation(NamedTuple):
     trade_off: tuple[float, ...] = ()
 
 
-def points_of(results: list[Observation]) -> Array:
+def stack_points(results: list[Observation]) -> Array:
     return np.array([result.point for result in results])
 
 
-def losses_of(results: list[Observation]) -> Array:
+def stack_losses(results: list[Observation]) -> Array:
     """Return what is minimised, with a column for each objective or one for the violation."""
     return np.array([result.trade_off or result.score[1:2] for result in results])
 
@@ -101,7 +101,7 @@ class Archive:
 
     def _admit_by_dominance(self, result: Observation) -> None:
         pool, self.since_gain = [result, *self.best], 0
-        self.front = front = Front(losses_of(pool))
+        self.front = front = Front(stack_losses(pool))
         self.best = [pool[place] for place in front.dominators.argsort(kind="stable")]
         if len(pool) > _BEST:
             del self.best[-1 if front.dominators.any() else front.most_crowded()]

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from optuna_swarm.algorithms.draws import Array
-from optuna_swarm.guide.archive import Observation, points_of
+from optuna_swarm.guide.archive import Observation, stack_points
 from optuna_swarm.guide.covariance import InputScaling, Layout, squared_distances
 from optuna_swarm.guide.gaussian_process import GaussianProcess
 from optuna_swarm.guide.hyperparameters import Hyperparameters
@@ -37,7 +37,7 @@ class SetbackRisk:
                 }
                 setbacks = [result for result in setbacks if result.number not in explained]
         self._n_measured = len(measured)
-        self._known = self._scaled(points_of(measured + setbacks)) if setbacks else None
+        self._known = self._scaled(stack_points(measured + setbacks)) if setbacks else None
 
     def __call__(self, candidates: Array) -> Array:
         risk = np.zeros(len(candidates))
@@ -68,7 +68,7 @@ def _constraint_process(
     results: list[Observation], names: list[str], layout: Layout
 ) -> GaussianProcess:
     """Model the constraints' values, to locate the boundary on which the optimum often lies."""
-    points = points_of(results)
+    points = stack_points(results)
     values = np.array([[result.constraints[name] for name in names] for result in results])
     scaling = InputScaling.around(points, layout)
     weights = np.full(points.shape[1], 0.5 / math.sqrt(points.shape[1]))

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from optuna_swarm.algorithms.draws import Array
 from optuna_swarm.guide.acquisition import LossModel, choose_acquisition
-from optuna_swarm.guide.archive import Archive, Observation, losses_of, points_of
+from optuna_swarm.guide.archive import Archive, Observation, stack_losses, stack_points
 from optuna_swarm.guide.covariance import Layout
 from optuna_swarm.guide.hyperparameters import ONE_LOSS, ONE_OF_SEVERAL, Hyperparameters
 from optuna_swarm.guide.relevance import fit_relevant
@@ -37,12 +37,12 @@ class Screen:
         self._fitted: tuple[list[int], dict[int, Hyperparameters]] = [], {}
 
     @contextmanager
-    def judge(
+    def surrogate(
         self, archive: Archive, pending: Array, progress: float, rng: np.random.Generator
-    ) -> Iterator[Judge]:
+    ) -> Iterator[Surrogate]:
         """Model an archive that has results, and the points that are being evaluated."""
         measured, models = archive.measured(), []
-        points, losses = points_of(measured), losses_of(measured)
+        points, losses = stack_points(measured), stack_losses(measured)
         exploration = _EARLY_EXPLORATION ** (1 - 2 * progress)
         exploration *= _EXPLORATION_IF_PENDING if len(pending) else 1
         with _blas_lock, one_blas_thread():
@@ -53,12 +53,12 @@ class Screen:
                     if _is_informative(losses[:, column])
                 ]
             risk = SetbackRisk(measured, archive.setbacks, self._layout)
-            yield Judge(models, risk, points, self._layout, exploration, rng)
+            yield Surrogate(models, risk, points, self._layout, exploration, rng)
 
     def _hyperparameters(self, snapshot: list[Observation]) -> dict[int, Hyperparameters]:
         numbers = [result.number for result in snapshot]
         if self._fitted[0] != numbers:
-            points, losses = points_of(snapshot), losses_of(snapshot)
+            points, losses = stack_points(snapshot), stack_losses(snapshot)
             prior = ONE_LOSS if losses.shape[1] == 1 else ONE_OF_SEVERAL
             fits = {
                 column: fit_relevant(points, values, self._layout, prior)
@@ -69,7 +69,7 @@ class Screen:
         return self._fitted[1]
 
 
-class Judge:
+class Surrogate:
     """What the surrogate has to say on one trial.
 
     Attributes:

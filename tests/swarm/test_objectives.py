@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 
 from examples.own_algorithm import Jaya
 from optuna_swarm import BatchedSQLiteStorage, SwarmSampler
-from optuna_swarm.guide.archive import Archive, Observation, losses_of
+from optuna_swarm.guide.archive import Archive, Observation, stack_losses
 from optuna_swarm.guide.pareto import Front, count_dominators
 from tests.swarm.studies import GUIDED, UNBIASED, make, mixed, points, record, sphere, two_samplers
 
@@ -58,7 +58,7 @@ def test_a_full_archive_keeps_the_ends_of_the_front_and_leaves_no_gap():
     archive, places = Archive(), np.random.default_rng(0).random(1000) ** 2
     for number, x in enumerate(places):
         archive.add(Observation((0, 0), number, np.zeros(1), {}, (x, 1 - x)))
-    kept = np.sort(losses_of(archive.best)[:, 0])
+    kept = np.sort(stack_losses(archive.best)[:, 0])
     assert (len(kept), kept[0], kept[-1]) == (100, places.min(), places.max())
     assert np.diff(kept).max() < 0.03
 
