@@ -97,7 +97,7 @@ def minimize(
 
 
 def box_of(bounds: BoundsLike) -> Box:
-    """Return the box of a user's bounds, unless they are no finite pairs in the right order."""
+    """Return the box of a user's bounds, which must be finite pairs with the low end first."""
     pairs = np.column_stack([bounds.lb, bounds.ub]) if isinstance(bounds, Bounds) else bounds
     try:
         low, high = np.array([(float(low), float(high)) for low, high in pairs]).T.copy()
@@ -168,7 +168,7 @@ class _Evaluator:
 
 
 def losses_at(f: Function, points: Array, vectorized: bool) -> list[float]:
-    """Return a function's value at each point, unless it returns something else than numbers."""
+    """Return a function's value at each point, or raise ``ValueError`` if one is no number."""
     returned = f(points) if vectorized else [f(points[row]) for row in range(len(points))]
     values = np.asarray(returned)
     if values.size == len(points) and values.dtype.kind in "biuf":

@@ -19,7 +19,7 @@ from optuna_swarm.algorithms.draws import Array
 _MARGIN = 0.1
 # Penalties near the largest float are cut to this, so that their differences do not overflow.
 _LARGEST = 1e300
-# An objective's range is stretched by outliers if it is this many times its typical gap.
+# Outliers are taken to stretch an objective's range if it exceeds this many typical gaps.
 _STRETCHED = 4
 
 

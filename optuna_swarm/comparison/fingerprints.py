@@ -90,7 +90,8 @@ def _digests(name: str, value: Any, seen: dict[int, Any]) -> Iterator[tuple[str,
     seen[id(value)] = value  # Holding the value keeps its id from being used again.
     own, parts = _taken_apart(value)
     found = [pair for key, part in parts.items() for pair in _digests(f"{name}.{key}", part, seen)]
-    if isinstance(value, dict | list | tuple):  # A container is state or a setting as a whole.
+    if isinstance(value, dict | list | tuple):
+        # A container gets one digest, so that a change in any item marks all of it as state.
         yield name, digest([own, *found])
     else:
         yield from [(name, digest(own)), *found]

@@ -49,7 +49,8 @@ class ComparisonFolder:
         stored = read_json(path / SETTINGS_FILE)
         known = stored.pop("objectives", {})
         self.edition = {key: stored.pop(key) for key in ["edition"] if key in stored}
-        if self._has_problems and "objective" in stored:  # Format 1 has one for all names.
+        if self._has_problems and "objective" in stored:
+            # Format 1 stored a single objective, which held under any name.
             known = dict.fromkeys(
                 [*self.objectives, *self._earlier()["model"]], stored.pop("objective")
             )
@@ -91,7 +92,8 @@ class ComparisonFolder:
             return nothing
         try:
             rows = _text_table(path.read_bytes())
-        except ValueError:  # It was saved again in another form. The runs themselves are stored.
+        except ValueError:
+            # Another program has rewritten the file. No run is lost, as each is stored apart.
             return nothing
         return rows if set(_RUN_COLUMNS) <= set(rows) else nothing
 

@@ -1,4 +1,4 @@
-"""What a comparison is to run, checked before anything is touched, and the running of it."""
+"""Checking the arguments of a comparison, and then running it."""
 
 import os
 import secrets

@@ -8,9 +8,10 @@ from optuna.trial import BaseTrial
 from optuna_swarm.algorithms.draws import Array, Box
 from optuna_swarm.optimize import BoundsLike, Function, box_of, losses_at
 
-# These are shares of a range: the least and the most by which its centre moves, and how far on
-# either side of the centre the function moves with it undistorted.
-_SHIFT, _RIGID = (0.1, 0.2), 0.2
+# The least and the greatest share of a range by which its centre moves.
+_SHIFT = (0.1, 0.2)
+# Within this share of the range on either side of the centre, the function moves undistorted.
+_RIGID = 0.2
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,4 @@
-"""One run of a comparison, what it found, and what any way of running and storing it provides."""
+"""One run of a comparison, its result, and the base class of the runners."""
 
 import re
 from abc import ABC, abstractmethod

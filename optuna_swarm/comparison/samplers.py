@@ -167,7 +167,10 @@ def sampler_fingerprint(entrant: Entrant, n_trials: int) -> Fingerprint:
 
 
 def _digest_of_steps(algorithm: Algorithm, population_size: int | None) -> str:
-    """Return a digest of a rule's steps on a bowl. They show what it reads from elsewhere, too."""
+    """Return a digest of the points that a rule proposes on a quadratic.
+
+    They also depend on inputs that a fingerprint cannot reach, such as environment variables.
+    """
     size, points = population_size or 10, []
 
     def bowl(x: Any) -> float:

@@ -86,7 +86,7 @@ class StudyRunner(Runner):
         settings: All that the results are declared to depend on, apart from a run's model and
             sampler. Their digest is part of a study's name in a shared storage.
         folder: Where the study files go if there is no ``storage``.
-        is_edited: Whether the objective's text is another than when the folder was started.
+        is_edited: Whether the objective's source has changed since the folder was started.
         check: The caller's own test of a stored study.
     """
 
@@ -165,7 +165,7 @@ class StudyRunner(Runner):
             for then, now in _probes(self._optimize.objective, trials, self._directions):
                 if not _are_same_trials(then, now):
                     raise stale_point(run, _described(then), _described(now), changed)
-        # Format 1 has no fingerprints, so nothing else vouches for an edit or a user's rule.
+        # Format 1 has no fingerprints, so an edited objective or a user's rule is run again.
         is_unknown = stored is None and (
             self._is_edited or (run.entrant.is_user_defined and not self._noisy)
         )
@@ -192,7 +192,10 @@ class StudyRunner(Runner):
         study.set_user_attr(_ORIGIN_KEY, origin | {"fingerprint": self._stable_fingerprint(run)})
 
     def _result(self, run: ComparisonRun, study: Study) -> dict[str, Any]:
-        """Return the fields of a result but its run, whose classes must not travel back."""
+        """Return the fields of a :class:`RunResult`, except for its run.
+
+        The run may hold the user's classes, and a worker's copies must not replace the caller's.
+        """
         trials, attrs = _finished(study), study.user_attrs
         stored = attrs[_RESULT_KEY]
         found = {

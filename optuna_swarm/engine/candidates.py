@@ -24,7 +24,8 @@ _DISTURBANCE = (-2.7, -0.3)
 _DISTURBED_SHARE = 0.7
 # This share of the moves takes some of its integers and choices from a good result.
 _BORROWING_SHARE = 0.3
-# So many of the best candidates have so many blends: once, or twice with several losses.
+# The number of best candidates that are blended, and the number of blends in a round. There is one
+# round, or two with several losses.
 _PARENTS, _BLENDS = 8, 48
 _BLEND_DEVIATION = 0.6
 
@@ -37,14 +38,14 @@ class Ranked(NamedTuple):
 
 
 def shaped(points: Array, draws: Draws) -> Array:
-    """Return what a rule has drawn, unless it has the wrong shape."""
+    """Return what a rule has drawn, or raise ``ValueError`` if it has the wrong shape."""
     if (shape := np.asarray(points).shape) != draws.shape:
         raise ValueError(f"A rule must return shape {draws.shape}, as draws.shape, got {shape}.")
     return points
 
 
 def clipped(points: Array, box: Box) -> Array:
-    """Return a rule's points within the box, unless they hold NaN."""
+    """Clip a rule's points to the box, or raise ``ValueError`` if they hold NaN."""
     inside = box.clip(points)
     if math.isnan(np.vdot(inside, inside)):  # This is the quickest test for any NaN.
         raise ValueError(f"A rule must return points without NaN, got {points!r}.")
@@ -73,7 +74,9 @@ def screened(
     is_free, scored = np.isnan(settled), []
     for remaining in range(min(surrogate.n_losses, 2), -1, -1):
         new = np.where(is_free, space.rounded(new), settled)
-        if space.size < np.inf:  # On a grid, most candidates are copies of each other.
+        if space.size < np.inf:
+            # On a grid, most candidates are copies of each other. A sum with irrational weights
+            # tells rows apart faster than comparing them does.
             distinct = np.unique((new * np.sin(np.arange(len(is_free)) + 1)).sum(1), True)[1]
             new, new_rows = new[distinct], new_rows[distinct]
         scored.append((new, new_rows, *surrogate(new)))

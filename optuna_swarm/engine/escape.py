@@ -12,15 +12,17 @@ from optuna_swarm.engine.space import Space
 from optuna_swarm.guide.archive import Archive, stack_points
 
 _FEWEST_RESULTS, _LEADING = 20, 6
-# These are shares of the archive's range of losses, within which the leading results lie.
+# The leading results have converged, or are tied, if their losses lie within these shares of the
+# archive's range of losses.
 _CONVERGED, _TIED = 1e-5, 1e-14
-# These are shares of a parameter's range, within which the leading results lie.
+# They are near each other, or have collapsed, if they lie within these shares of each range.
 _NEAR, _COLLAPSED = 1e-2, 1e-3
 # The share of trials that jump, in a short search and in a long one.
 _EARLY_JUMPS, _LATE_JUMPS, _LONG_SEARCH = 0.5, 0.1, 100
-# A search has stalled after so many results without a gain, and so many for each parameter.
+# The patience is the number of results without a gain that make a stall. It grows with the
+# number of parameters.
 _PATIENCE, _PATIENCE_PER_PARAMETER = 30, 5
-# A new start needs this many times the patience in trials.
+# A search starts afresh only if the trials that are left number this many times the patience.
 _SHORTEST_START = 1.5
 
 

@@ -16,7 +16,7 @@ from optuna_swarm.engine.space import EPSILON, NumberAxis, Space, Values
 
 # The number of moves that the surrogate ranks.
 _SCREENED = 140
-# Without it, the number that are tried in turn before a repeated point is moved at random.
+# Without a surrogate, this many moves are tried in turn before a repeat is nudged at random.
 _SHORTLIST = 8
 
 

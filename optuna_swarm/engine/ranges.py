@@ -7,7 +7,7 @@ from optuna_swarm.engine.space import NumberAxis, Space, Values
 
 
 class DependentRanges:
-    """Foresees the values that a trial will get, so that a repeat can be told beforehand.
+    """Predicts the values that a trial will get, so that a repeat is recognised beforehand.
 
     A value that its range does not hold is scaled into it. That is known only when the objective
     asks, so this keeps a tree: after given values, which parameter came next, and in what range.

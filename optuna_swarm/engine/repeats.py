@@ -19,7 +19,8 @@ type _Point = tuple[float, ...]
 
 # A trial that is this far behind and still lacks parameters is taken to belong to a dead worker.
 _RACE_WINDOW = 256
-# A branch with this many trials, all before a longer branch's first, was an older objective.
+# A branch is taken to belong to an earlier version of the objective if it has this many trials,
+# and all came before the first trial of a branch with further parameters.
 _ESTABLISHED = 8
 _MOST_PENDING = 64
 _NUDGES = 32

@@ -1,4 +1,4 @@
-"""How much a candidate promises: its expected improvement, or its gain in hypervolume."""
+"""Acquisition functions: a candidate's expected improvement, or its gain in hypervolume."""
 
 from collections.abc import Callable
 
@@ -9,7 +9,7 @@ from optuna_swarm.guide.gaussian_process import GaussianProcess
 from optuna_swarm.guide.hyperparameters import Hyperparameters, warped
 from optuna_swarm.guide.pareto import Front
 
-# From candidates, and a factor on each one's uncertainty, to their promise.
+# This takes candidates and a factor on each one's uncertainty. Higher results are better.
 type Acquisition = Callable[[Array, Array], Array]
 
 # With several losses, this share of the trials works on one alone, to find the ends of the front.
@@ -22,7 +22,7 @@ _DONOR_RANK = 2
 
 
 class LossModel:
-    """The process of one loss. ``points`` ends with the pending ones, which have no values.
+    """The Gaussian process of one loss. ``points`` ends with the pending ones, without values.
 
     Attributes:
         losses: The values, scaled from 0 to 1.
@@ -45,7 +45,7 @@ class LossModel:
 def choose_acquisition(
     models: list[LossModel], rng: np.random.Generator
 ) -> tuple[Acquisition, int]:
-    """Return the measure for one trial, and the index of a result that does well by it."""
+    """Return one trial's acquisition function, and the index of a result that does well by it."""
     if not models:
         return lambda candidates, _: np.zeros(len(candidates)), 0
     if len(models) > 1 and rng.random() >= _ENDS_SHARE:
@@ -67,11 +67,11 @@ def _hypervolume_gain(models: list[LossModel], rng: np.random.Generator) -> tupl
     areas = covered ** (len(models) - 1)
 
     def gain(candidates: Array, exploration: Array) -> Array:
-        hopes = []
+        optimistic = []
         for model in models:
             mean, deviation = model.process.predict(candidates)
-            hopes.append(model.as_losses(mean - _OPTIMISM * exploration * deviation))
-        lead = front.reach(np.column_stack(hopes), rays)
+            optimistic.append(model.as_losses(mean - _OPTIMISM * exploration * deviation))
+        lead = front.reach(np.column_stack(optimistic), rays)
         lead -= covered
         # Candidates that gain nothing are ranked by how near they come to the front.
         return np.maximum(lead, 0) @ areas + np.minimum(lead.max(axis=1), 0)

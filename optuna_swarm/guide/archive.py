@@ -16,7 +16,8 @@ _BEST = 100
 _RECENT = 25
 _RECENT_SETBACKS = 60
 _LONGEST_SNAPSHOT = 25
-# A gain is at least this share of the best loss's lead over a usual one in the archive.
+# An improvement counts as a gain if it exceeds this share of the distance from the best loss to
+# the upper quartile of the best results.
 _GAIN = 1e-4
 
 

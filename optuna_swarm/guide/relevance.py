@@ -34,7 +34,11 @@ def fit_relevant(points: Array, values: Array, layout: Layout, prior: Prior) -> 
 def _suspects(
     hyper: Hyperparameters, points: Array, values: Array, layout: Layout
 ) -> NDArray[np.bool_]:
-    """An effect is the change in good points' predictions with one value from other points."""
+    """Return which parameters vary widely among the good points, and yet have a weak effect.
+
+    A parameter's effect is how far the predictions at good points move when that parameter alone
+    takes its values from other points.
+    """
     n_params, ranked = layout.owners[-1] + 1, points[values.argsort(kind="stable")]
     good = ranked[: len(ranked) // 2]
     spreads = np.bincount(layout.owners, (good / layout.box.width).std(axis=0))

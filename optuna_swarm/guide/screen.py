@@ -1,4 +1,4 @@
-"""Screening: judging the candidates of a trial with the surrogate."""
+"""Screening: scoring the candidates of a trial with the surrogate."""
 
 import threading
 from collections.abc import Iterator
@@ -17,6 +17,7 @@ from optuna_swarm.guide.risk import SetbackRisk
 from optuna_swarm.guide.threads import one_blas_thread
 
 _FEWEST_RESULTS = 4
+# A candidate's uncertainty is scaled by its chance of success to this power.
 _CAUTION = 24
 # Uncertainty counts this many times at the start of a cycle, and the inverse at its end.
 _EARLY_EXPLORATION = 1.5
@@ -70,7 +71,7 @@ class Screen:
 
 
 class Surrogate:
-    """What the surrogate has to say on one trial.
+    """The models of the losses and of the risk, which score the candidates of one trial.
 
     Attributes:
         n_losses: The number of losses that it can predict.
@@ -97,7 +98,7 @@ class Surrogate:
             self.is_idle &= np.isinf(model.hyper.scaling.spread)
 
     def __call__(self, candidates: Array) -> tuple[Array, NDArray[np.bool_]]:
-        """Return each candidate's promise, and whether it is likely to meet a setback."""
+        """Return each candidate's acquisition value, and whether a setback is likely."""
         if self._switches is not None:
             candidates = np.where(candidates @ self._switches > 0, np.nan, candidates)
         risk = self._risk(candidates)
