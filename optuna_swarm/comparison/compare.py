@@ -171,11 +171,11 @@ def _problems(
             "compare takes a Problem, an Optuna objective, or a dict of them by name, got "
             f"{objective!r}."
         )
-    pairs, twins = list[tuple[str, Objective]](), {}
+    pairs, twins = list[tuple[str, Objective]](), dict[str, str]()
     for key, problem in given:
         pairs.append((str(key), problem))
         if shifted and isinstance(problem, Problem):
-            twins[str(key)] = f"{key} (shifted)"
+            twins[str(key)] = Message("{problem} (shifted)", problem=str(key))
             pairs.append((twins[str(key)], problem.shifted()))
     if shifted and not twins:
         raise ValueError("Only a Problem can be shifted, and none of the objectives is one.")

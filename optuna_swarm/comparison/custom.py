@@ -65,7 +65,7 @@ def run_comparison(
         settings: JSON values for all that the results depend on, apart from a run's model,
             sampler and seed. A folder that was started with other settings is refused.
         untuned: Models that also run with their default settings. Such a run's entrant has the
-            name ``"untuned"``, and ``optimize`` is to give its study one trial.
+            name ``"untuned"`` and a true ``is_untuned``. ``optimize`` is to give it one trial.
         variant: As for :func:`compare`.
         population_size: As for :func:`compare`.
         noisy: Whether a run can give other values when it is repeated. If the code of ``optimize``

@@ -1,6 +1,7 @@
 """Significance tests among samplers or models over paired seeds, and their findings in words."""
 
 import math
+from collections.abc import Container
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -67,6 +68,7 @@ class PairedTests:
             else:
                 rows.append((name, *statistics.corrected_t(gains, self.overlap)))
         tests = pd.DataFrame(rows, columns=["contender", "p", "effect"])
+        tests["contender"] = pd.Series([row[0] for row in rows], dtype=object)  # Keeps a Message.
         made = tests["p"].dropna()
         tests.insert(2, "p_holm", pd.Series(statistics.holm(made.to_numpy(float)), made.index))
         return tests
@@ -124,7 +126,7 @@ class PairedTests:
         if not self.can_decide:
             return found + [self._too_few()] * bool(self.outcomes)
         better, worse = (
-            ", ".join(name for name, outcome in self.outcomes.items() if outcome == side)
+            self._listed([name for name, outcome in self.outcomes.items() if outcome == side])
             for side in (1, -1)
         )
         if self.friedman is not None:
@@ -169,22 +171,26 @@ class PairedTests:
             return Message(
                 "No single winner among {unbeaten}. The best of them is significantly ahead of "
                 "{beaten}.",
-                unbeaten=", ".join(unbeaten),
-                beaten=", ".join(beaten),
+                unbeaten=self._listed(unbeaten),
+                beaten=self._listed(beaten),
             )
         if len(rivals := self.scores.columns.drop([leader, *beaten])):
             return Message(
                 "No clear winner: {leader} is significantly ahead of {beaten}, but not of "
                 "{rivals}.",
                 leader=leader,
-                beaten=", ".join(beaten),
-                rivals=", ".join(rivals),
+                beaten=self._listed(beaten),
+                rivals=self._listed(rivals),
             )
         return Message(
             "{leader} has the best mean rank, {rank}, and is significantly ahead of all others.",
             leader=leader,
             rank=shown(self.ranks.min()),
         )
+
+    def _listed(self, names: Container[str]) -> Message:
+        """Join the names of some contenders, such that those that are messages are translated."""
+        return joined(name for name in self.scores.columns if name in names)
 
     def _too_few(self) -> Message:
         return Message(

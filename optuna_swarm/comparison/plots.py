@@ -40,7 +40,8 @@ def convergence(
         bands.append(
             band(trials, lower, upper, style["color"], name=quartiles, visible=visible, **group)
         )
-        lines.append(go.Scatter(x=trials, y=median, name=as_text(label), mode="lines", line=style))
+        name = as_text(translated(label, language))
+        lines.append(go.Scatter(x=trials, y=median, name=name, mode="lines", line=style))
         # The axis leaves out the first tenth of the trials, whose poor values would dwarf the rest.
         lows.append(lower[len(lower) // 10 :].min())
         highs.append(upper[len(upper) // 10 :].max())
@@ -57,6 +58,7 @@ def convergence(
 
 def boxes(paired: PairedTests, score_name: str, language: str, *, is_linear: bool) -> go.Figure:
     scores = paired.scores.replace([np.inf, -np.inf], np.nan)
+    scores.columns = [translated(name, language) for name in scores]
     options = {"boxpoints": "all", "pointpos": 0, "marker_size": 4}
     traces = [
         go.Box(y=scores[name], name=as_text(name), marker_color=style["color"], **options)
@@ -104,7 +106,7 @@ def rank_diagram(paired: PairedTests, language: str) -> go.Figure:
     for place, (name, rank) in enumerate(ranks.items()):
         depth = -(len(cliques) + 1) / 2 - place - 0.5
         line = {"line_color": colours[name], "textfont_color": colours[name], "mode": "lines+text"}
-        text = ["", f"{wrapped(name, 18)}: {rank:.2f} "]
+        text = ["", f"{wrapped(translated(name, language), 18)}: {rank:.2f} "]
         traces.append(
             go.Scatter(x=[rank, rank], y=[0, depth], text=text, textposition="middle left", **line)
         )

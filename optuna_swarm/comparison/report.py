@@ -74,6 +74,12 @@ def file_contents(comparison: Comparison) -> dict[str, bytes]:
 def summary_tables(comparison: Comparison) -> list[Table]:
     """Return the table of the scores, and one of any test metrics, in the comparison's language."""
     summary = comparison.summary.drop(columns=["model"] * comparison.is_suite)
+    # The summary holds its names as plain text, so their translations are found through the runs.
+    runs = [result.run for result in comparison.runs]
+    labels = (label for run in runs for label in (run.model, run.entrant.name, run.entrant.variant))
+    summary = summary.replace(
+        {m: translated(m, comparison.language) for m in labels if isinstance(m, Message)}
+    )
     tests = summary.filter(regex="^test_")
     tables = [_headed(summary.drop(columns=list(tests)))]
     if len(tests.columns):

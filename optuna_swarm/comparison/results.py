@@ -156,7 +156,7 @@ class Comparison:
     def model_contests(self) -> list[PairedTests]:
         """The tests among several models: on their scores, and on any test metric."""
         own = {
-            f"{model} (untuned)" if label == UNTUNED.label else model: runs
+            Message("{model} (untuned)", model=model) if label == UNTUNED.label else model: runs
             for (model, label), runs in self._groups.items()
             if label in (self.reference, UNTUNED.label)
         }
@@ -194,6 +194,7 @@ class Comparison:
         }
         repeated = tuple(name for name, own in runs.items() if _are_repeats(own))
         table = pd.DataFrame(scores).rename_axis("seed")
+        table.columns = pd.Index(list(runs), dtype=object)  # Only this dtype keeps a Message.
         return PairedTests(title, table, reference, self.higher_is_better, overlap, repeated)
 
     @cached_property

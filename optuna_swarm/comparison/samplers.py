@@ -17,6 +17,7 @@ from optuna_swarm.algorithms.base import Algorithm, check_variant
 from optuna_swarm.comparison.fingerprints import Fingerprint, digest, fingerprint, is_user_defined
 from optuna_swarm.engine.schedule import Schedule, Shortfall
 from optuna_swarm.optimize import minimize
+from optuna_swarm.reporting.messages import Message
 from optuna_swarm.samplers import OPTUNA_SAMPLERS, SAMPLERS, make_sampler
 
 type Source = str | BaseSampler | Callable[..., BaseSampler]
@@ -37,7 +38,14 @@ class Entrant(NamedTuple):
     source: Source
 
     @property
+    def is_untuned(self) -> bool:
+        """Whether it stands for a model's default settings, and not for a search."""
+        return self == UNTUNED
+
+    @property
     def label(self) -> str:
+        if self.is_untuned:
+            return Message("untuned (defaults)")
         return f"{self.name} ({self.variant or NO_VARIANT})"
 
     @property
@@ -56,7 +64,7 @@ class Entrant(NamedTuple):
 
 
 # A model's run with this entrant has one trial, with the model's default settings.
-UNTUNED = Entrant("untuned", "defaults", "random")
+UNTUNED = Entrant(Message("untuned"), Message("defaults"), "random")
 
 
 def name_samplers(

@@ -1,3 +1,7 @@
+import html
+import json
+import re
+
 import numpy as np
 import optuna
 import pandas as pd
@@ -6,7 +10,7 @@ import scikit_posthocs
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from optuna_swarm import DBOSampler, Problem, WOASampler, compare, visualization
+from optuna_swarm import DBOSampler, Problem, WOASampler, compare, run_comparison, visualization
 from optuna_swarm.comparison.paired_tests import PairedTests
 from optuna_swarm.comparison.statistics import corrected_t, critical_difference, holm, seeds_needed
 
@@ -189,6 +193,36 @@ def test_a_sampler_that_ignores_its_seed_counts_as_one_run(objective):
     others = contest.scores.drop(columns="fixed (stock)").to_numpy()
     assert contest.friedman == pytest.approx(stats.friedmanchisquare(*others.T).pvalue)
     assert "counts as one and is not tested" in contest.findings()[0]
+
+
+def shifted_suite(**options):
+    problem = Problem(lambda x: (x**2).sum(), [(-5, 5)] * 2)
+    return compare(problem, ["de"], n_trials=20, seeds=2, shifted=True, **options)
+
+
+def ablation(**options):
+    def optimize(run, study, storage):
+        study.sampler, penalty = run.make_sampler(12), 100 * run.entrant.is_untuned
+        study.optimize(lambda trial: sphere(trial) + penalty, 1 if penalty else 12)
+        return {"error": study.best_value}
+
+    options |= {"models": ["a"], "untuned": ["a"], "test_metric": "error", "settings": {}}
+    return run_comparison(optimize, ["de"], n_trials=12, seeds=7, **options)
+
+
+@pytest.mark.parametrize(
+    ("compared", "english", "chinese"),
+    [(shifted_suite, "shifted", "平移"), (ablation, "untuned", "未调参")],
+)
+def test_our_own_labels_are_translated_except_in_csv_files(compared, english, chinese, tmp_path):
+    compared(language="zh", n_jobs=1).save(tmp_path)
+    page = (tmp_path / "report.html").read_text("utf-8")
+    figures = [json.loads(html.unescape(plot)) for plot in re.findall('data-plot="(.*?)"', page)]
+    tables = [(tmp_path / name).read_text("utf-8") for name in ("summary.md", "summary.tex")]
+    for text in (str(figures), *tables):
+        assert chinese in text and english not in text and "defaults" not in text
+    for path in tmp_path.glob("*.csv"):
+        assert english in path.read_text("ascii")
 
 
 def test_names_stay_text_in_every_summary(tmp_path):
