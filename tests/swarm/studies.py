@@ -1,5 +1,8 @@
 """Objectives and short-cuts shared by the sampler tests."""
 
+import html
+import json
+import re
 import statistics
 
 import optuna
@@ -68,6 +71,12 @@ def typical_best(name, objective, budget, **options):
 
 def record(study):
     return [(trial.params, trial.user_attrs) for trial in study.get_trials(deepcopy=False)]
+
+
+def figures_in(report):
+    """The JSON of each figure on a page, read without a browser."""
+    plots = re.findall('data-plot="(.*?)"', report.read_text("utf-8"))
+    return [json.loads(html.unescape(plot)) for plot in plots]
 
 
 def points(study):

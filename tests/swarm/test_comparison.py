@@ -1,7 +1,3 @@
-import html
-import json
-import re
-
 import numpy as np
 import optuna
 import pandas as pd
@@ -13,6 +9,7 @@ from scipy import stats
 from optuna_swarm import DBOSampler, Problem, WOASampler, compare, run_comparison, visualization
 from optuna_swarm.comparison.paired_tests import PairedTests
 from optuna_swarm.comparison.statistics import corrected_t, critical_difference, holm, seeds_needed
+from tests.swarm.studies import figures_in
 
 
 def sphere(trial):
@@ -216,10 +213,8 @@ def ablation(**options):
 )
 def test_our_own_labels_are_translated_except_in_csv_files(compared, english, chinese, tmp_path):
     compared(language="zh", n_jobs=1).save(tmp_path)
-    page = (tmp_path / "report.html").read_text("utf-8")
-    figures = [json.loads(html.unescape(plot)) for plot in re.findall('data-plot="(.*?)"', page)]
     tables = [(tmp_path / name).read_text("utf-8") for name in ("summary.md", "summary.tex")]
-    for text in (str(figures), *tables):
+    for text in (str(figures_in(tmp_path / "report.html")), *tables):
         assert chinese in text and english not in text and "defaults" not in text
     for path in tmp_path.glob("*.csv"):
         assert english in path.read_text("ascii")

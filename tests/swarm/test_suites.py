@@ -17,6 +17,7 @@ from scipy import stats
 
 from optuna_swarm import DESampler, DungBeetles, Problem, compare, minimize
 from tests.environment import ROOT, posix_only, wait_until
+from tests.swarm.studies import figures_in
 
 BOUNDS = [(-5, 5)] * 4
 
@@ -131,11 +132,10 @@ def test_the_page_of_a_suite(suite, open_offline):
     assert "NaN" not in page.inner_text("body")
 
 
-def test_many_samplers_have_lines_of_their_own_above_the_bands(tmp_path, open_offline):
+def test_many_samplers_have_lines_of_their_own_above_the_bands(tmp_path):
     samplers = {f"s{k}": DESampler(mutation_factor=k / 20) for k in range(1, 18)}
     compare(power(2), samplers, n_trials=60, seeds=2, n_jobs=1, out=tmp_path)
-    plot = open_offline(tmp_path / "report.html").locator("figure").first.get_attribute("data-plot")
-    traces = json.loads(plot)["data"]
+    traces = figures_in(tmp_path / "report.html")[0]["data"]
     assert [trace["mode"] for trace in traces] == ["none"] * 18 + ["lines"] * 18
     assert len({json.dumps(trace["line"]) for trace in traces[18:]}) == 18
 
