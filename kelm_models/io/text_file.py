@@ -1,11 +1,12 @@
 """A delimited text file: decoding it, and having pandas parse it once its layout is known."""
 
+import codecs
 import csv
 import io
 import re
-import shutil
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -26,8 +27,11 @@ GAPS = sorted({form for gap in NO_VALUE for form in (gap, gap.upper())} | {"NaN"
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
 _CODE_PAGES = ("gb18030", "cp1252")
 _LINE_BEYOND_ASCII = re.compile(rb"^[^\n\0\x80-\xff]*+[\0\x80-\xff].*\n?", re.MULTILINE)
+# In GBK, the byte after one beyond ASCII may belong to the same character, whatever it is.
+_WORD_BEYOND_ASCII = re.compile(rb"(?<![A-Za-z])(?:[A-Za-z]*+[\x80-\xff].?)+[A-Za-z]*")
 _CHUNK_BYTES = 2**18
-# Before pandas 3.1, the default parser may be off in the last of 17 digits.
+# Before pandas 3.1, only float_precision="round_trip" reads all 17 digits of a number. From 3.1 on
+# the default does, and that argument gives a deprecation warning.
 _IS_PARSER_EXACT = tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1)
 
 
@@ -76,29 +80,20 @@ class TextFile:
         cls, source: str, content: Path | bytes, encoding: str | None, usual: str | None
     ) -> TextFile:
         """Open a file. ``usual`` is the encoding of a model's training file."""
-        text, telling = cls(source, content), b""
+        text, sample = cls(source, content), b""
         with text.open() as file:
             top = file.read(4096)
             file.seek(0)
             # Only the lines beyond ASCII tell encodings apart, and a long file may have just one.
             while chunk := file.read(_CHUNK_BYTES) + file.readline(_CHUNK_BYTES):
                 text.has_quotes = text.has_quotes or b'"' in chunk
-                if len(telling) < _CHUNK_BYTES and (not chunk.isascii() or b"\0" in chunk):
-                    telling += b"".join(_LINE_BEYOND_ASCII.findall(chunk))
-        if encoding is None and telling:
-            import chardet
-
-            known = [*_UNICODE, *(_CODE_PAGES if usual in (None, *_UNICODE) else [str(usual)])]
-            context = b"" if b"\0" in top else top[: top.rfind(b"\n") + 1]
-            found = chardet.detect(context + telling, include_encodings=known, compat_names=False)
-            encoding = found["encoding"]
-        text.encoding = encoding or "utf-8"
+                if len(sample) < _CHUNK_BYTES and (not chunk.isascii() or b"\0" in chunk):
+                    sample += b"".join(_LINE_BEYOND_ASCII.findall(chunk))
+        text.encoding = encoding or _detect_encoding(top, sample, usual)
         has_mac_lines = b"\r" in top.replace(b"\r\n", b"")[:-1]
         if text.encoding not in ("utf-8", "utf-8-sig") or has_mac_lines:
             with io.TextIOWrapper(text.open(), text.encoding) as reader:
-                writer = io.TextIOWrapper(io.BytesIO(), "utf-8", newline="")
-                shutil.copyfileobj(reader, writer)
-            text.content = writer.detach().getvalue()
+                text.content = reader.read().encode()
         return text
 
     def open(self) -> IO[bytes]:
@@ -255,6 +250,22 @@ class TextFile:
             next(csv.reader(record, strict=True, **dialect))
         except csv.Error:
             raise csv.Error(f"a quotation mark in line {line} is not closed") from None
+
+
+def _detect_encoding(top: bytes, sample: bytes, usual: str | None) -> str:
+    """A file's encoding, from its first bytes and a sample of its lines beyond ASCII."""
+    if b"\0" not in top:  # UTF-16 has zero bytes, and cannot be cut into words before it is decoded
+        # chardet would say the same of valid UTF-8, but loading its models slows a prediction.
+        with suppress(UnicodeDecodeError):
+            codecs.getincrementaldecoder("utf-8")().decode(sample, final=len(sample) < _CHUNK_BYTES)
+            return "utf-8-sig" if top.startswith(codecs.BOM_UTF8) else "utf-8"
+        # chardet expects prose. It rules out Chinese that is sparse among numbers, or repetitive.
+        sample = b" ".join(dict.fromkeys(_WORD_BEYOND_ASCII.findall(sample)))
+    import chardet
+
+    known = [*_UNICODE, *(_CODE_PAGES if usual in (None, *_UNICODE) else [str(usual)])]
+    found = chardet.detect(sample, include_encodings=known, compat_names=False)
+    return found["encoding"] or "utf-8"
 
 
 def _has_type(column: pd.Series, kind: Any) -> bool:
