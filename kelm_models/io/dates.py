@@ -6,7 +6,7 @@ each is matched against the patterns once, and all its cells are then converted 
 
 import re
 import zoneinfo
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -91,26 +91,27 @@ _ZONE = (
 )
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6}\.?,? )?"
 _WEEKDAY_AFTER = r"(?:,? ?\(?(?:(?:星期|周).|(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6})\)?)?"
-_DATE_PATTERNS = [
-    re.compile(rf"{_WEEKDAY}{date}{_WEEKDAY_AFTER}{clock}")
-    for clock in ("", *(rf"(?:,? {{1,2}}|[t_:-]|(?<=日)){clock}{_ZONE}" for clock in _CLOCKS))
-    for date in _DATES
-]
+_AFTER_DATE = ("", *(rf"(?:,? {{1,2}}|[t_:-]|(?<=日)){clock}{_ZONE}" for clock in _CLOCKS))
 # A time without a date may be a duration, with days or with more than 24 hours.
-_CLOCK_PATTERNS = [
-    re.compile(
-        rf"(?:(?P<days>9+) ?d(?:ays?)?,? )?(?P<H>9{{1,5}}):(?P<M>99)(?::{_SECONDS})?{_HALF}"
-    ),
-    re.compile(r"(?P<H>99?)\.(?P<M>99)\.(?P<S>99)"),
-]
+_LONE_CLOCKS = (
+    rf"(?:(?P<days>9+) ?d(?:ays?)?,? )?(?P<H>9{{1,5}}):(?P<M>99)(?::{_SECONDS})?{_HALF}",
+    r"(?P<H>99?)\.(?P<M>99)\.(?P<S>99)",
+)
 _DIGITS_AS_NINES = str.maketrans("012345678", "9" * 9)
 
 
 @lru_cache(maxsize=4096)
 def _match(shape: str, is_clock: bool) -> re.Match[str] | None:
+    if "9" not in shape:
+        return None
     start, end = len(shape) - len(shape.lstrip("' ")), len(shape.rstrip("' \0"))
-    patterns = _CLOCK_PATTERNS if is_clock else _DATE_PATTERNS
-    return next(filter(None, (pattern.fullmatch(shape, start, end) for pattern in patterns)), None)
+    patterns: Iterable[str] = _LONE_CLOCKS
+    if not is_clock:
+        # Compiling every date with every clock would slow each start, so only the dates that the
+        # shape begins with are combined. The re module keeps what it has compiled.
+        dates = [date for date in _DATES if re.match(_WEEKDAY + date, shape[start:end])]
+        patterns = (_WEEKDAY + d + _WEEKDAY_AFTER + after for after in _AFTER_DATE for d in dates)
+    return next(filter(None, (re.compile(p).fullmatch(shape, start, end) for p in patterns)), None)
 
 
 def match_of(cell: str, is_clock: bool) -> re.Match[str] | None:
@@ -143,11 +144,13 @@ class DateFields:
     Attributes:
         groups: For each shape, its rows, its match, and its fields as arrays.
         codes: If the groups count different cells rather than rows, each row's cell.
+        is_clock: Whether the cells are times of day or durations, without a date.
     """
 
     length: int
     groups: list[tuple[Rows | slice, re.Match[str], dict[str, NDArray[np.int32]]]]
     codes: Rows | None
+    is_clock: bool
 
     @classmethod
     def of(cls, column: pd.Series, is_clock: bool = False) -> DateFields:
@@ -166,7 +169,7 @@ class DateFields:
                 own = characters[rows]
                 fields = {n: _digits(own, *span) for n, span in spans.items() if match[n][0] == "9"}
                 groups.append((rows, match, fields))
-        return cls(len(texts), groups, codes)
+        return cls(len(texts), groups, codes, is_clock)
 
     def values_of(self, name: str) -> NDArray[np.int32]:
         """One field of all the cells that have it."""
@@ -183,7 +186,7 @@ class DateFields:
         seconds, offsets = np.full(self.length, np.nan), None
         for rows, match, fields in self.groups:
             seconds[rows] = _clock(match, fields)
-            if match.re in _DATE_PATTERNS:
+            if not self.is_clock:
                 seconds[rows] += _days(match, fields, order, first_year) * DAY
             if (offset := _offset(match, fields)) is not None:
                 offsets = np.full(self.length, np.nan) if offsets is None else offsets
