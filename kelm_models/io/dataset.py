@@ -1,6 +1,7 @@
 """A table, and any table of test rows, read into values: each column with its role."""
 
 import copy
+import re
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -313,7 +314,7 @@ def _are_classes(name: str, numbers: Labels) -> bool:
     if not len(numbers) or (numbers[:1000] % 1).any() or (numbers % 1).any():
         return False
     words, n_values = names.words(name), len(pd.unique(numbers))
-    is_class, is_count = (bool(pattern.search(words)) for pattern in (names.CLASS, names.COUNT))
+    is_class, is_count = (bool(re.search(p, words)) for p in (names.CLASS, names.COUNT))
     if is_class and not is_count and n_values <= min(_MOST_NAMED_CLASSES, len(numbers) / 4):
         return True
     return looks_like_classes(numbers) and (n_values == 2 or is_class or not is_count)

@@ -1,4 +1,8 @@
-"""What a column's name says about it. Each pattern is for the name as :func:`words` gives it."""
+"""What a column's name says about it.
+
+Each pattern is for the name as :func:`words` gives it. They are left uncompiled, since predicting
+imports this module and needs none of them.
+"""
 
 import re
 
@@ -11,23 +15,23 @@ def words(name: str) -> str:
     return plain(spaced)
 
 
-def _any_word(latin: str, chinese: str) -> re.Pattern[str]:
-    return re.compile(rf"(?<![a-z])({latin})(?![a-z])|{chinese}")
+def _any_word(latin: str, chinese: str) -> str:
+    return rf"(?<![a-z])({latin})(?![a-z])|{chinese}"
 
 
 # Rows and subjects
-IDENTIFIER = re.compile(
+IDENTIFIER = (
     rf"(.* )?(id|uuid|serial)|no|nr|index|idx|#|{UNNAMED} \d+|.*(编号|序号|编码|单号|id号)|"
     r"(row|serial|sample|record|rec|obs|observation|case|run|item) ?(#|no|nr|num|number|names?)|"
     r"row|record|rec|obs"
 )
-NUMBERING = re.compile(r".* (no|nr|index|idx|number|num)|.*#")
-PERSON = re.compile(
+NUMBERING = r".* (no|nr|index|idx|number|num)|.*#"
+PERSON = (
     r"(subject|subj|patient|pat|participant|person|volunteer|individual|respondent|animal|mouse|"
     r"rat|speaker|donor|proband|sujet|sujeto|paciente) ?(id|#|no|nr|num|number|code|name)?|"
     r"pid|姓名|(患者|病人|受试者|被试|个体).{0,3}"
 )
-SPECIMEN = re.compile(
+SPECIMEN = (
     r"(specimen|sample|battery|cell|engine|unit|device|well|core) ?(#|no|nr|number|code|name)?|"
     r"(样品|试样|试件|样本|电池)(号|名称)?"
 )
@@ -38,14 +42,14 @@ CLASS = _any_word("codes?|class|label|type|category|digit|fault|mode|state", "�
 COUNT = _any_word("counts?|num|number|n|total", "数量|次数|个数")
 
 # Times
-DATE = re.compile(r"(?<![a-z])(date|datum|timestamp|epoch|unix|yy+mm)|日期|^(day|time|month|时间)$")
+DATE = r"(?<![a-z])(date|datum|timestamp|epoch|unix|yy+mm)|日期|^(day|time|month|时间)$"
 BIRTH = _any_word(r"birth\w*|dob|born|bday|geburt\w*", "出生|生日")
 ATTRIBUTE = _any_word(
     r"buil[dt]|construct\w*|install\w*|manufactur\w*|mfg|commission\w*|expir\w*|hired?|founded|"
     r"regist\w*|joined|signup|release\w*|launch\w*|renovat\w*|opened",
     "建成|建造|竣工|安装|出厂|投运|入职|成立|注册|到期|有效期",
 )
-EVENT = re.compile(
+EVENT = (
     r"(the |local |utc )?(date|time|date ?time|time ?stamp|stamp|ts|dt|ds|day|week|month|quarter|"
     rf"period|when|datum|zeit|fecha|data|日期|时间|日期时间|{UNNAMED} \d+|\d+)"
     r"( utc| local| gmt.*)?|"
@@ -53,14 +57,14 @@ EVENT = re.compile(
     r"event|reading|inspect|exam|admi|survey|collect|"
     r"采样|检测|测量|记录|交易|试验|观测|就诊).*"
 )
-ELAPSED = re.compile(
+ELAPSED = (
     r"((elapsed|test|run|total|cumulative|relative|sim|simulation|decimal) ?)?"
     r"(time|timestamp|elapsed|seconds|secs?|minutes?|hours?|days?|weeks?|months?|date|year|cycles?|"
     r"(time ?)?steps?|period|tick|zeit|temps|tiempo|tijd|czas|время|"
     r"时间|時間|时刻|运行时间|循环次数)"
     r"( (elapsed|in|s|sec|secs|seconds|ms|min|mins|minutes|h|hr|hrs|hours|d|days|no|number|index))*"
 )
-CALENDAR = re.compile(
+CALENDAR = (
     r"(.* )?(date|datum|fecha|date ?time|time ?stamp)|time|month|year|fy|fiscal year|period|"
     r".*(日期|时间)|年?月份?|年份|年度"
 )
@@ -69,7 +73,7 @@ CYCLE = _any_word(
     r"wochentag|schicht",
     "星期|周|班|季|月|时段",
 )
-_TIME_UNIT = re.compile(r"(.*[(\[])? ?([mμ]?s|secs?|seconds?|min|h|hrs?|秒)[)\]]?")
+_TIME_UNIT = r"(.*[(\[])? ?([mμ]?s|secs?|seconds?|min|h|hrs?|秒)[)\]]?"
 _TIME_PARTS = {
     "year": "year|yyyy|yy|yr|jahr|año|ano|année|年|年份",
     "quarter": "quarter|qtr|季度",
@@ -96,9 +100,9 @@ def time_part(name: str) -> list[str]:
 
 def is_in_time_units(name: str) -> bool:
     """Whether a name, or a cell in a row of units, ends in a unit of time that is not a rate."""
-    return bool(_TIME_UNIT.fullmatch(plain(name))) and not re.search(r"[(\[].*/", name)
+    return bool(re.fullmatch(_TIME_UNIT, plain(name))) and not re.search(r"[(\[].*/", name)
 
 
 def is_quantity(name: str) -> bool:
     """Whether the name has a unit, or is that of something that is measured or set."""
-    return without_unit(name) != name or bool(_QUANTITY.search(words(name)))
+    return without_unit(name) != name or bool(re.search(_QUANTITY, words(name)))

@@ -98,9 +98,7 @@ def _role(table: Table, name: str, raw: pd.Series, cells: list[str]) -> Role:
     if mostly(marks_that_fit) or len(numbers) > max(_MOST_SHORT_CATEGORIES, len(counts) / 2):
         if _are_dates(name, np.array([lone_number(cell) for cell in numbers])):
             return "date"
-        is_identifier = any(
-            p.fullmatch(names.words(name)) for p in (names.IDENTIFIER, names.PERSON)
-        )
+        is_identifier = re.fullmatch(f"{names.IDENTIFIER}|{names.PERSON}", names.words(name))
         has_letters = is_identifier and len(numbers) < len(counts)  # as in 207 and 207a
         return "category" if has_letters or _are_codes(name, counts) else "number"
     # 10.03.04 is a date or a time, and a column of times has many that are no date.
@@ -119,13 +117,13 @@ def _are_dates(name: str, numbers: Array) -> bool:
     """Numbers such as 20240105 are dates by themselves. Counts of days or seconds need a name."""
     if not len(numbers) or np.median(numbers) < 100:
         return False
-    if names.DATE.search(names.words(name)):
+    if re.search(names.DATE, names.words(name)):
         has_short_year = (
             not np.isnan(dates.from_digits(numbers, True)).any() and numbers.max() > 9999
         )
         is_mostly_dates = np.isnan(dates.from_numbers(numbers)).mean() < 0.5
         return bool(has_short_year or is_mostly_dates or dates.ends_in_year(numbers))
-    is_identifier = names.IDENTIFIER.fullmatch(names.words(name))
+    is_identifier = re.fullmatch(names.IDENTIFIER, names.words(name))
     is_varied = len(np.unique(numbers)) > (12 if numbers.max() < 1e6 else 6)
     return is_varied and not is_identifier and not np.isnan(dates.from_digits(numbers)).any()
 
@@ -135,7 +133,7 @@ def _are_codes(name: str, counts: Counter[str]) -> bool:
     cells = [cell.strip().lstrip("'") for cell in counts]
     if not all(map(str.isdecimal, cells)) or not any(c[0] == "0" and len(c) > 1 for c in cells):
         return False
-    if names.CODE.search(names.words(name)):
+    if re.search(names.CODE, names.words(name)):
         return True
     numbers = np.array([float(cell) for cell in cells])
     if names.time_part(name) or np.ptp(numbers) < 2 * len(numbers):
@@ -274,9 +272,9 @@ def _numbering(name: str, values: Array, span: float) -> str | None:
         return None
     steps, words = np.diff(values), names.words(name)
     is_counting = bool((steps == 1).all() or (steps == -1).all())
-    is_named = bool(names.IDENTIFIER.fullmatch(words))
+    is_named = bool(re.fullmatch(names.IDENTIFIER, words))
     # "Sample no" names rows, but "Reynolds no" and "price index" are quantities.
-    is_named |= bool(names.NUMBERING.fullmatch(words)) and (
+    is_named |= bool(re.fullmatch(names.NUMBERING, words)) and (
         span < 2 * len(values) or bool((steps > 0).all())
     )
     if is_named:

@@ -1,5 +1,7 @@
 """Finding the column that tells several series in one table apart."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -37,7 +39,7 @@ def find_series_column(
     if not timeline.columns:
         _refuse_stacked(columns, values, table)
     for name, codes in labels.items() if target.role == "number" else ():
-        is_cycle = names.CYCLE.search(names.words(name)) or codes.max() >= _MOST_TURNS
+        is_cycle = re.search(names.CYCLE, names.words(name)) or codes.max() >= _MOST_TURNS
         if not is_cycle and _take_turns(codes, times, values[target.name]):
             raise ValueError(
                 f"The rows of {table.source} look like {codes.max() + 1} series that take turns, "

@@ -3,6 +3,8 @@
 Otherwise a model recognises the subject, and its test says nothing about new ones.
 """
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -90,7 +92,7 @@ def _ask_about_blocks(columns: list[Column], values: Values) -> None:
 
 
 def _names_persons(column: Column) -> bool:
-    return bool(names.PERSON.fullmatch(names.words(column.name)))
+    return bool(re.fullmatch(names.PERSON, names.words(column.name)))
 
 
 def _n_subjects(column: Column, values: Labels) -> int:
@@ -98,7 +100,7 @@ def _n_subjects(column: Column, values: Labels) -> int:
     words, is_person = names.words(column.name), _names_persons(column)
     is_identifier = is_person or words.endswith((" id", "编号", "id号")) or words == "id"
     if column.role not in ("number", "category") or not (
-        is_identifier or names.SPECIMEN.fullmatch(words)
+        is_identifier or re.fullmatch(names.SPECIMEN, words)
     ):
         return 0
     present = values[~is_missing(values)]

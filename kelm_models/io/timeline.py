@@ -155,12 +155,12 @@ def _find(
     ranked, doubtful = [], []
     for timeline in candidates:
         times, words = timeline.times(values), names.words(timeline.columns[0].name)
-        if names.BIRTH.search(words) or not _has_enough_moments(times):
+        if re.search(names.BIRTH, words) or not _has_enough_moments(times):
             continue
-        is_ordered, is_attribute = dates.is_ordered(times), bool(names.ATTRIBUTE.search(words))
+        is_ordered, is_attribute = dates.is_ordered(times), bool(re.search(names.ATTRIBUTE, words))
         is_full_date = timeline.parts[0] == "year" and {"day", "day_of_year"} & set(timeline.parts)
         is_event = bool(
-            is_full_date or (timeline.parts[0] == "date" and names.EVENT.fullmatch(words))
+            is_full_date or (timeline.parts[0] == "date" and re.fullmatch(names.EVENT, words))
         )
         if not is_attribute and (is_ordered or is_event):
             ranked.append(((is_ordered, is_event), timeline))
@@ -189,9 +189,9 @@ def _refuse_unread_dates(columns: list[Column], values: Values) -> None:
     for column in columns:
         words = names.words(column.name)
         if (
-            not names.CALENDAR.fullmatch(words)
-            or names.BIRTH.search(words)
-            or names.ATTRIBUTE.search(words)
+            not re.fullmatch(names.CALENDAR, words)
+            or re.search(names.BIRTH, words)
+            or re.search(names.ATTRIBUTE, words)
         ):
             continue
         top = values[column.name][:1000]
@@ -280,7 +280,9 @@ def _counts_time(column: Column, values: Array) -> bool:
     words = names.words(column.name)
     is_year = "year" in names.time_part(column.name)
     # A capital T is a temperature.
-    is_named = is_year or names.ELAPSED.fullmatch(words) or re.match(r"t($|[ _(\[])", column.name)
+    is_named = (
+        is_year or re.fullmatch(names.ELAPSED, words) or re.match(r"t($|[ _(\[])", column.name)
+    )
     has_unit = any(map(names.is_in_time_units, (column.name, *column.aliases)))
     if not (column.role == "clock" or (column.role == "number" and (is_named or has_unit))):
         return False
