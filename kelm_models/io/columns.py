@@ -7,9 +7,8 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from kelm_models.arrays import Array, Labels, Rows
+from kelm_models.arrays import Array, Labels, Mask, Rows
 from kelm_models.io import dates
 from kelm_models.io.date_orders import find_order
 from kelm_models.io.numbers import (
@@ -31,6 +30,9 @@ from kelm_models.messages import Message
 Role = Literal["number", "category", "text", "date", "clock"]
 # Each column's values, by its name.
 type Values = Mapping[str, Labels]
+
+# Models of format 2 or earlier store no first year for their two-digit years, and used this one.
+_FORMAT_2_FIRST_YEAR = 1969
 
 
 @dataclass
@@ -103,15 +105,14 @@ class Column:
         return {words[at]: as_text(cells[at]).strip() if words[at] else "" for at in rising}
 
 
-def is_missing(values: Labels) -> NDArray[np.bool_]:
+def is_missing(values: Labels) -> Mask:
     return values == "" if values.dtype == object else np.isnan(values)
 
 
 def extremes(values: Array) -> tuple[float, float]:
     """The lowest and the highest value, or NaN if there is none."""
-    return float(np.fmin.reduce(values, initial=np.nan)), float(
-        np.fmax.reduce(values, initial=np.nan)
-    )
+    low, high = np.fmin.reduce(values, initial=np.nan), np.fmax.reduce(values, initial=np.nan)
+    return float(low), float(high)
 
 
 class _Cells:
@@ -149,7 +150,7 @@ class _Cells:
 
     def numbers(self) -> Array:
         column, raw = self._column, self._raw
-        is_percent = np.zeros(0, dtype=bool)
+        is_percent = np.zeros(len(raw), dtype=bool)
         if self._learns:
             column.decimal = self._table.options.decimal_mark() or self._table.decimal
         if holds_numbers(raw):
@@ -168,16 +169,13 @@ class _Cells:
                 found = np.where(np.isnan(found), durations, found)
             values = self._checked(found[codes], "a number")
             if "%" in "".join(cell for cell in cells if isinstance(cell, str)):
-                is_percent = np.array([as_text(cell).rstrip(" )").endswith("%") for cell in cells])[
-                    codes
-                ]
+                has_sign = [as_text(cell).rstrip(" )").endswith("%") for cell in cells]
+                is_percent = np.array(has_sign)[codes]
         if self._markers:
             is_gap = np.isin(values, [lone_number(marker) for marker in self._markers])
             values = np.where(is_gap, np.nan, values)
         if is_percent.any() or column.unit == "%":
-            values = self._in_one_unit(
-                values, is_percent if len(is_percent) else np.zeros(len(values), bool)
-            )
+            values = self._in_one_unit(values, is_percent)
         low, high = extremes(values)
         if max(-low, high) >= LARGEST:
             raise self._error(np.abs(values) >= LARGEST, f"is not a number. {self._remedy}")
@@ -213,7 +211,7 @@ class _Cells:
             order, first_year = find_order(
                 fields, table, self._name, order, first_year, self._learns
             )
-            seconds, offsets = fields.seconds(order or "dmy", first_year or 1969)
+            seconds, offsets = fields.seconds(order or "dmy", first_year or _FORMAT_2_FIRST_YEAR)
         if (rows := np.flatnonzero(np.isnan(seconds))).size:  # a date may be written as a number
             numbers = raw.to_numpy(float) if holds_numbers(raw) else self._lone_numbers(rows)
             known = numbers[~np.isnan(numbers)]
@@ -243,8 +241,9 @@ class _Cells:
     def _checked(self, values: Array, what: str) -> Array:
         """The values with the user's gaps, once each cell without a value is known to be a gap."""
         markers = set(map(plain, self._markers))
-        every = markers and self._column.role != "number"
-        rows = np.arange(len(values)) if every else np.flatnonzero(np.isnan(values))
+        # A marker may itself be a valid date or time. Those among numbers are removed by value.
+        checks_all = markers and self._column.role != "number"
+        rows = np.arange(len(values)) if checks_all else np.flatnonzero(np.isnan(values))
         if not len(rows):
             return values
         codes, cells = distinct_cells(self._raw.iloc[rows])
@@ -280,7 +279,7 @@ class _Cells:
             column.decimal = mark
         return mark or "."
 
-    def _in_one_unit(self, values: Array, is_percent: NDArray[np.bool_]) -> Array:
+    def _in_one_unit(self, values: Array, is_percent: Mask) -> Array:
         """Put numbers with and without a percent sign on the scale that the training table had."""
         column, span = self._column, self._column.span
         if self._learns:
@@ -306,15 +305,14 @@ class _Cells:
                 )
             )
             return np.where(is_odd, other, values)
-        # A percent sign, or a spreadsheet's own fraction, means what it says unless it cannot.
-        is_fraction = holds_numbers(self._raw) and np.abs(values[is_odd]).max() <= max(
-            1, *np.abs(span)
-        )
+        # A percent sign is taken at its word, and so is a typed number as small as a fraction.
+        largest_fraction = max(1, *np.abs(span))
+        is_fraction = holds_numbers(self._raw) and np.abs(values[is_odd]).max() <= largest_fraction
         if not column.unit or (fits_as_is and (is_fraction or not fits_other)):
             return values
         raise self._error(is_odd, "has no percent sign, where the column has them. Add the sign.")
 
-    def _error(self, is_wrong: NDArray[np.bool_], problem: str) -> ValueError:
+    def _error(self, is_wrong: Mask, problem: str) -> ValueError:
         return self._table.error_at(self._name, int(is_wrong.argmax()), problem)
 
 

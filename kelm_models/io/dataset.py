@@ -22,8 +22,8 @@ from kelm_models.io.roles import (
     ROW_NUMBER,
     infer_column,
     is_all_different,
+    reason_to_drop,
     settle_spellings,
-    uselessness,
 )
 from kelm_models.io.series_column import find_series_column
 from kelm_models.io.subjects import find_subject_column
@@ -105,13 +105,18 @@ class Dataset:
 
     @classmethod
     def without_target(cls, table: Table, options: DataOptions) -> Dataset:
-        """The features of an estimator's ``X``. It cannot ask, so a doubtful date is a feature."""
+        """The features of an estimator's ``X``.
+
+        An estimator cannot ask the user, so a date that may or may not be the time is a feature.
+        Nor can it say what it left out, so a column that only counts up is kept.
+        """
         dataset = cls(table, None, options)
         columns = dataset._read_columns([])
         with suppress(AmbiguousTimeError):
             dataset._find_time(columns)
-        # Nor can it tell the user what it left out, so a column that only counts up is kept.
-        counting = [c.name for c in columns if uselessness(c, dataset.values[c.name]) == ROW_NUMBER]
+        counting = [
+            c.name for c in columns if reason_to_drop(c, dataset.values[c.name]) == ROW_NUMBER
+        ]
         dataset._choose_features(columns, counting)
         return dataset
 
@@ -244,7 +249,7 @@ class Dataset:
             reason = None
             if name not in wanted and name not in times:
                 is_index = name in self.table.index_names
-                reason = Message("index") if is_index else uselessness(column, self.values[name])
+                reason = Message("index") if is_index else reason_to_drop(column, self.values[name])
                 if (
                     column.role == "date"
                     and times

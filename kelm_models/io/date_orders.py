@@ -3,7 +3,7 @@
 import numpy as np
 
 from kelm_models.arrays import Array
-from kelm_models.io.dates import FIRST_YEAR, DateFields, is_ordered
+from kelm_models.io.dates import DAY, FIRST_YEAR, DateFields, is_ordered, with_century
 from kelm_models.io.table import Table
 from kelm_models.messages import Message
 
@@ -37,8 +37,8 @@ def _order(fields: DateFields, table: Table, name: str, known: str | None) -> st
     if not len(first) or known == "ymd":
         return known
     # The first cell that allows only one order decides, and any that contradict it are errors.
-    if (telling := np.flatnonzero((first > 12) | (second > 12))).size:
-        a = first[telling[0]]
+    if (decisive := np.flatnonzero((first > 12) | (second > 12))).size:
+        a = first[decisive[0]]
         orders = ["ymd" if first.max() > 31 else "dmy" if a > 12 else "mdy"]
     else:
         orders = [known] if known else ["dmy", "mdy"]
@@ -60,7 +60,7 @@ def _order(fields: DateFields, table: Table, name: str, known: str | None) -> st
             even.remove("ymd")
         elif np.ptp(second):
             even = ["ymd"]
-    if len(even) == 1 and (even[0] == "ymd" or not telling.size):
+    if len(even) == 1 and (even[0] == "ymd" or not decisive.size):
         table.notes.append(
             Message(
                 "{column}: the dates were read as {order}, the only order that spaces them "
@@ -74,7 +74,7 @@ def _order(fields: DateFields, table: Table, name: str, known: str | None) -> st
     rivals = [order for order in orders if order != "ymd" or "ymd" in even]
     differs = (times[rivals[0]] != times[rivals[-1]]) & ~np.isnan(times[rivals[0]])
     if not differs.any():
-        return rivals[0] if telling.size else None
+        return rivals[0] if decisive.size else None
     first_part = "the day, the month or the year" if "ymd" in rivals else "the day or the month"
     problem = f"may have {first_part} first. Say which with --date-order {' or '.join(rivals)}."
     raise table.error_at(name, int(differs.argmax()), problem)
@@ -85,7 +85,7 @@ def _month_and_number(fields: DateFields) -> str:
     as_days = fields.seconds("mdy")[0]
     steps = np.abs(np.diff(as_days[~np.isnan(as_days)]))
     steps = steps[steps > 0]
-    is_daily = len(steps) >= _FEWEST_MOMENTS and np.median(steps) <= 7 * 86_400
+    is_daily = len(steps) >= _FEWEST_MOMENTS and np.median(steps) <= 7 * DAY
     return "mdy" if is_daily and fields.values_of("year_or_day").min() >= 1 else "ymd"
 
 
@@ -104,5 +104,5 @@ def _first_year(short_years: Array) -> int:
     if not len(years):
         return FIRST_YEAR
     gaps = np.diff(years, append=years[0] + 100)
-    last = FIRST_YEAR + (years[gaps.argmax()] - FIRST_YEAR) % 100
+    last = with_century(years[gaps.argmax()])
     return int(last + gaps.max() // 2 - 99)

@@ -250,11 +250,16 @@ def _days(match: re.Match[str], fields: dict[str, Any], order: str, first_year: 
         parts["m"] = 3 * fields["quarter"] - 2
     year = parts.get("y", 2000)
     if np.min(year) < 100:
-        year = np.where(year < 100, first_year + (year - first_year) % 100, year)
+        year = with_century(year, first_year)
     if "week" in fields:  # the first week is the one that holds 4 January
         fourth = days_since_1970(year, 1, 4)
         return fourth - (fourth + 3) % 7 + 7 * (fields["week"] - 1)
     return days_since_1970(year, parts["m"], parts.get("d", 1))
+
+
+def with_century(year: Any, first_year: int = FIRST_YEAR) -> Any:
+    """Put each two-digit year into the hundred years from ``first_year``."""
+    return np.where(year < 100, first_year + (year - first_year) % 100, year)
 
 
 def days_since_1970(year: Any, month: Any, day: Any) -> Array:

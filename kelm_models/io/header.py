@@ -150,7 +150,7 @@ class _HeaderFinder:
 
     def skip_units(self, at: int) -> int:
         """The first row from ``at`` on that is not units, a rule or a comment."""
-        while at < min(self.start + 1, len(self._rows)) and self._is_trimming(at):
+        while at < min(self.start + 1, len(self._rows)) and self._is_annotation(at):
             at += 1
         return at
 
@@ -241,7 +241,7 @@ class _HeaderFinder:
         between = range(at + 1, self.start)
         if self._spaced_lines is not None:  # any sentence may have one word for each column
             return all(self._is_units(r) or self._is_rule(r) or self._fits(r) for r in between)
-        return not n_values or all(map(self._is_trimming, between))
+        return not n_values or all(map(self._is_annotation, between))
 
     def _is_words(self, at: int) -> bool:
         n_values, n_words = self._count(self._rows[at])
@@ -355,7 +355,7 @@ class _HeaderFinder:
         n_values = sum(map(is_value, present))
         return n_values, len(present) - n_values
 
-    def _is_trimming(self, at: int) -> bool:
+    def _is_annotation(self, at: int) -> bool:
         """Whether a row between the names and the data holds units, a rule or a remark."""
         cells = self._rows[at]
         is_remark = COMMENT.match(cells[0]) or (self._is_words(at) and not self._recurs(at))

@@ -108,7 +108,7 @@ def _role(table: Table, name: str, raw: pd.Series, cells: list[str]) -> Role:
     if mostly(dates.looks_like_date):
         return "date"
     if len(counts) > _MOST_SHORT_CATEGORIES and mostly(lambda c: _WITH_UNIT.fullmatch(c.strip())):
-        return "number"  # reading it names the first cell with a unit
+        return "number"  # so that reading it fails, and points at the first cell with a unit
     is_varied = len(counts) > min(0.3 * len(cells), 100)
     return "text" if is_varied and np.mean([*map(n_words, cells)]) >= _FEWEST_WORDS else "category"
 
@@ -230,15 +230,11 @@ def is_all_different(raw: pd.Series) -> bool:
     """
     if len(raw) < 4 * _UNIQUE_SAMPLE:
         return False
-    return (
-        raw.iloc[:_UNIQUE_SAMPLE].is_unique
-        and raw.iloc[
-            np.random.default_rng(0).choice(len(raw), 2 * _UNIQUE_SAMPLE, replace=False)
-        ].is_unique
-    )
+    spread = np.random.default_rng(0).choice(len(raw), 2 * _UNIQUE_SAMPLE, replace=False)
+    return raw.iloc[:_UNIQUE_SAMPLE].is_unique and raw.iloc[spread].is_unique
 
 
-def uselessness(column: Column, values: Labels) -> str | None:
+def reason_to_drop(column: Column, values: Labels) -> str | None:
     """Why a column should be left out, if it should."""
     if not column.holds_words:
         low, high = extremes(values)
@@ -248,10 +244,8 @@ def uselessness(column: Column, values: Labels) -> str | None:
             return None
         return _numbering(column.name, values[~np.isnan(values)], high - low)
     # A short stretch shows that most columns are neither constant nor all different.
-    if (
-        2 < len(top := pd.unique(values[: 10 * _SAMPLE_CELLS])) < _SAMPLE_CELLS < len(values) / 10
-        and "" not in top
-    ):
+    top = pd.unique(values[: 10 * _SAMPLE_CELLS])
+    if 2 < len(top) < _SAMPLE_CELLS < len(values) / 10 and "" not in top:
         return None
     distinct = pd.unique(values)
     if len(distinct) < 2 + (column.role == "text" and "" in distinct[:2]):

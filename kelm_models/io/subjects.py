@@ -49,7 +49,7 @@ def find_subject_column(
         column=column.name,
     )
     if timeline.columns:
-        if not is_person:  # stations or shops are measured on, so their future is the test
+        if not is_person:  # the same stations or shops will be predicted, so the split is by time
             return None
         raise ValueError(
             f"{repeats}, and have a time. To test on new subjects, add {flag}. To test on the "

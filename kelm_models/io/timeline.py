@@ -107,7 +107,7 @@ def _assembled(parts: dict[str, Array]) -> Array:
         times = parts["date"]
     else:
         year = whole.get("year", np.array(2000))  # a leap year, for a table that gives none
-        year = np.where(year < 100, dates.FIRST_YEAR + (year - dates.FIRST_YEAR) % 100, year)
+        year = dates.with_century(year)
         month = whole["month"] if "month" in whole else 3 * whole.get("quarter", 1) - 2
         times = dates.days_since_1970(year, month, whole.get("day", 1)) * dates.DAY
     for part, values in parts.items():
@@ -133,7 +133,7 @@ def find_timeline(
     """The table's time axis, if it has one. ``named`` is the user's time column."""
     timeline = _find(columns, values, options, named)
     if timeline and options.time_zone and timeline.has_dates:
-        dates.to_utc(np.zeros(1), options.time_zone)  # refuses a name that is none
+        dates.to_utc(np.zeros(1), options.time_zone)  # raises if there is no such zone
         if timeline.columns[0].zone:  # its offsets have already given the times in UTC
             timeline.columns[0].zone = options.time_zone
         else:

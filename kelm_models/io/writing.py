@@ -45,9 +45,8 @@ def with_results(
     written = [_cells(column) for column in table.as_written()]
     if suffix != ".xlsx":
         return as_csv([*names, *results], _lines(written, results, rows))
-    columns = [[own[row] for row in rows] for own in written] + [
-        _cells(c) for _, c in results.items()
-    ]
+    columns = [[own[row] for row in rows] for own in written]
+    columns += [_cells(column) for _, column in results.items()]
     # Only a text file leaves it open which cells are numbers.
     may_convert = (
         table.raw_cells is not None and (table.options.decimal_mark() or table.decimal) != ","
