@@ -1,6 +1,7 @@
 """The kernel extreme learning machine (Huang, Zhou, Ding and Zhang 2012)."""
 
 import warnings
+from collections.abc import Mapping
 from typing import Any, Literal
 
 from scipy.linalg import LinAlgWarning
@@ -43,6 +44,12 @@ class KernelModel(Model):
 
     def approximates(self, n_rows: int) -> bool:
         return self.make_solver().approximates(n_rows)
+
+
+def solver_of(settings: Mapping[str, Any]) -> Solver:
+    """The solver that a model with these parameters would use."""
+    own = {name: settings[name] for name in SOLVER_SETTINGS if name in settings}
+    return KernelModel(**own).make_solver()
 
 
 @parameters

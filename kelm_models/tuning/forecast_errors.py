@@ -22,13 +22,11 @@ def learn_adaptive_interval(data: SplitData, cases: Rows, predicted: Array) -> A
     steps, history, forecasts = data.preprocessor, data.history, data.forecasts(cases)
     assert steps.forecast is not None
     assert history is not None
-    forecast, conditions = (
-        steps.forecast,
-        steps.forecast.conditions(steps.calendar, history, forecasts),
-    )
+    forecast = steps.forecast
+    conditions = forecast.conditions(steps.calendar, history, forecasts)
     learned = data.y[cases] - (0 if data.levels is None else data.levels[cases])
     errors, n_origins = learned - predicted, len(np.unique(forecasts.origins))
-    # A glitch must not set the scale of its like, and an exact fit must not make it zero.
+    # A glitch must not set the scale of similar cases, and an exact fit must not make it zero.
     sizes = np.abs(errors) / conditions.units
     sizes = np.minimum(sizes, 3 * np.quantile(sizes, 0.99))
     sizes += 0.02 * sizes.mean() + 1e-12 * np.abs(data.y[cases] / conditions.units).mean() + 1e-100

@@ -19,7 +19,7 @@ from sklearn.utils.validation import check_X_y
 from kelm_models.arrays import Array, Labels, Matrix, Rows
 from kelm_models.checks import require, require_count
 from kelm_models.estimators.base import row_weights, task_of
-from kelm_models.estimators.kelm import SOLVER_SETTINGS, KernelModel
+from kelm_models.estimators.kelm import SOLVER_SETTINGS, solver_of
 from kelm_models.features.folds import MAX_SEARCH_ROWS, Folds
 from kelm_models.linalg.samples import Sample, row_labels
 from kelm_models.linalg.threads import reproducible_threads, thread_map
@@ -81,17 +81,15 @@ class Objective:
         probe = sum(metric.loss(part, 1.5 * np.roll(part.targets, 1, 0)) for part in self.held_out)
         if math.isnan(probe):
             raise ValueError(f"The metric {metric.name} is not defined on these targets.")
-        if metric not in METRICS.values() and probe < sum(
-            metric.loss(v, v.targets) for v in self.held_out
-        ):
+        is_named = metric in METRICS.values()
+        if not is_named and probe < sum(metric.loss(part, part.targets) for part in self.held_out):
             raise ValueError(
                 f"The metric {metric.name} is higher for better predictions, and a function must "
                 "be a loss. Pass its negative, or a metric's name."
             )
         self._space = recipe.space().changed(params, SOLVER_SETTINGS * recipe.has_solver())
         if recipe.has_solver():  # a fit that the memory cannot hold is refused before the search
-            own = {name: params[name] for name in SOLVER_SETTINGS if name in params}
-            KernelModel(**own).approximates(len(sample))
+            solver_of(params).approximates(len(sample))
         recipe.adopt(self._space)
         self.distributions = dict(self._space.searched)
         self.n_trials = recipe.n_trials if self.distributions else 1
@@ -102,7 +100,7 @@ class Objective:
         self.fingerprint = {
             "data": digest([sample.rows, y, *weights]),
             "folds": digest(rows for fold in self.folds for rows in fold),
-            "metric": metric.name if metric in METRICS.values() else f"{metric.name} {probe:.6g}",
+            "metric": metric.name if is_named else f"{metric.name} {probe:.6g}",
             "search space": self._space.description() | recipe.hidden_settings(),
         }
         self._claimed: Study | None = None

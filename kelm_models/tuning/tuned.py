@@ -224,7 +224,7 @@ class Tuned(Estimator):
         return self._domain.check(inputs, rows).reasons
 
     def _learn_limits(self, objective: Objective) -> None:
-        """Only numbers have limits."""
+        """Learn the limits of the predictions. A classifier has none."""
 
     def _domain_of(
         self, values: Values, objective: Objective, neighbourhood: Neighbourhood | None

@@ -118,8 +118,9 @@ class Tuner:
         else:
             self._sampler, self.sampler_name = copy.deepcopy(sampler), sampler_identity(sampler)
         self.variant = self._sampler.variant if isinstance(self._sampler, SwarmSampler) else None
-        in_units = objective.metric.name in ("rmse", "mae", "max_error")
-        tolerance = _SMALLEST_GAIN * objective.sample.targets.std(axis=0).mean() ** in_units
+        tolerance = _SMALLEST_GAIN
+        if objective.metric.name in ("rmse", "mae", "max_error"):  # these have the target's unit
+            tolerance *= objective.sample.targets.std(axis=0).mean()
         self._early_stopping = None if patience is None else EarlyStopping(patience, tolerance)
         bytes_each = objective.recipe.working_bytes
         most = _MEMORY_FOR_THREADS // bytes_each if bytes_each >= _SMALLEST_THREADED_BYTES else 1
@@ -203,9 +204,8 @@ class Tuner:
                 if self.objective.start and not study.get_trials(deepcopy=False):
                     study.enqueue_trial(self.objective.start)
                 size = BATCH_SIZE
-                if (
-                    self.objective.start and done < BATCH_SIZE
-                ):  # the start gives a quick first result
+                # The start runs alone, for a quick first result. The rest of its batch follows.
+                if self.objective.start and done < BATCH_SIZE:
                     size = BATCH_SIZE - done if done else 1
                 self._run_batch(study, min(size, self.n_trials - done), is_first_batch)
             is_first_batch = False

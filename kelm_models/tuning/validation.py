@@ -64,9 +64,9 @@ def _nested_outputs(
 
     If those rows are too few for a search, the parameters of the ``first`` trial stand in.
     """
-    train = reduce(np.intersect1d, (objective.folds[fold][0] for fold in part))
-    recipe, sample = objective.recipe, objective.sample[np.unique(train)]
-    groups, classifies = objective.units[np.unique(train)], objective.task.classifies
+    train = np.unique(reduce(np.intersect1d, (objective.folds[fold][0] for fold in part)))
+    recipe, sample = objective.recipe, objective.sample[train]
+    groups, classifies = objective.units[train], objective.task.classifies
     n_folds = min(_NESTED_FOLDS, len(np.unique(groups)) - objective.is_series)
     try:
         cv = ForwardSplit(n_folds) if objective.is_series else n_folds

@@ -133,7 +133,7 @@ def _ridge(products: Array, penalties: Array) -> Array:
 
 
 def _boosted_trees(sample: Sample) -> tuple[Predictor, Array]:
-    """They take no weights, which would make scikit-learn five times as slow to bin the rows."""
+    """Boosted trees ignore the weights, with which scikit-learn bins five times as slowly."""
     rows, y = sample.rows, sample.targets[:, 0]
     starts, scaling = _band_starts(rows[:, STEP]), Scaling.standardising(rows)
     bands = bands_of(rows, starts)

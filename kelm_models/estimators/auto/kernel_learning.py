@@ -19,7 +19,7 @@ from kelm_models.linalg.systems import mirror
 from kelm_models.linalg.term_kernels import STEEPNESS, Family, Term, radial
 
 _NEIGHBOURS_SHARE = 0.8
-_MOMENTUM, _MEMORY, _EPSILON = 0.7, 0.9, 0.3  # of Adam
+_MOMENTUM, _SQUARE_DECAY, _EPSILON = 0.7, 0.9, 0.3  # of Adam
 _ROWS_PER_VARIABLE, _LEAST_TRUST, _LONG_ROWS = 1.5, 0.3, 4000
 _LEAST_NOISE = 1e-9
 # Each block has its own scale, since noise differs by place. This many rows pull it towards 1.
@@ -144,8 +144,8 @@ def learn_kernel(
         gradient = parameters.pack(*slopes) * len(chosen) / len(block)
         gradient += logs / parameters.spreads**2
         mean += (1 - _MOMENTUM) * (gradient - mean)
-        square += (1 - _MEMORY) * (gradient**2 - square)
-        size = np.sqrt(square / (1 - _MEMORY**step)) + _EPSILON
+        square += (1 - _SQUARE_DECAY) * (gradient**2 - square)
+        size = np.sqrt(square / (1 - _SQUARE_DECAY**step)) + _EPSILON
         slowing = min(1, 2 - 2 * (step - 1) / shape.n_steps)
         logs -= slowing * rates * mean / (1 - _MOMENTUM**step) / size
     return parameters.unpack(logs)

@@ -78,9 +78,8 @@ class KernelMember:
         steps: list[Predictor] = [fitted, output]
         if left_out is None:
             steps += [Softmax()] * classifies
-        elif (
-            box_cox
-        ):  # a mean that is transformed back falls short, so it is lifted to the true one
+        elif box_cox:
+            # A mean that is transformed back falls short, so it is lifted to the true one.
             predicted = float(sample.weights @ box_cox(output(left_out))[:, 0])
             actual = float(sample.weights @ sample.targets[:, 0])
             steps.append(
@@ -111,9 +110,8 @@ class KernelMember:
             columns = Columns.expanding(rows[chosen], has_ramps)
         shape = shape.for_table(len(chosen), int(columns.variables.max()) + 1)
         terms, noise = learn_kernel(shape, columns, rows, likelihood, chosen, seed)
-        variances = columns.basis(rows[chosen[:: 1 + len(chosen) // _FEWEST_LEARNED_ROWS]]).var(
-            axis=0
-        )
+        thinned = chosen[:: 1 + len(chosen) // _FEWEST_LEARNED_ROWS]
+        variances = columns.basis(rows[thinned]).var(axis=0)
         falls = np.sqrt(columns.by_feature(column_slopes(terms, len(variances)) * variances))
         slopes = falls / Scaling.standardising(rows[chosen]).spread
         return TermKernel(columns.basis, terms, likelihood.amplitude, slopes, noise), falls

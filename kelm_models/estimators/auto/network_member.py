@@ -17,7 +17,7 @@ from kelm_models.linalg.solvers import Solver
 from kelm_models.predictors.layers import Average, Chain, Layer, Predictor, Softmax
 
 _BATCH_ROWS, _WARM_UP_STEPS = 128, 20
-_RATE, _MOMENTUM, _MEMORY = 0.02, 0.9, 0.95  # of Adam
+_RATE, _MOMENTUM, _SQUARE_DECAY = 0.02, 0.9, 0.95  # of Adam
 # The networks learn from a sample of a long table.
 _MOST_CELLS, _FEWEST_SAMPLED_ROWS = 2_000_000, 1000
 # The penalty on each parameter, in the order of `gradients`, against a sum of errors.
@@ -80,7 +80,7 @@ class Networks:
             ):
                 slope += array * (penalty / len(rows))
                 mean += (1 - _MOMENTUM) * (slope - mean)
-                square += (1 - _MEMORY) * (slope * slope - square)
+                square += (1 - _SQUARE_DECAY) * (slope * slope - square)
                 # The offset keeps a dead unit's numbers from becoming subnormal, and slow.
                 array -= rate * mean / (np.sqrt(square) + 1e-6) + 1e-10
         return [array.astype(float) for array in arrays]

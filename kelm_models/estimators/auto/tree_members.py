@@ -20,7 +20,7 @@ from kelm_models.predictors.layers import Chain, Predictor, Scaling, Softmax
 from kelm_models.predictors.trees import Forest, TreeSum
 
 _MOST_TREE_ROWS = 20_000
-# A tree of the forest has no more leaves than these over the number of outputs, or over 4.
+# This bounds a tree's leaves times its outputs, which count as at least 4, to keep a forest small.
 _MOST_LEAF_VALUES = 20_000
 _MOST_DEPTH, _MOST_FOLLOWED_OUTPUTS = 30, 8
 # The best cut needs a sort of each feature that is tried.
@@ -80,19 +80,18 @@ class Boosting:
             kind = ExtraTreeRegressor if number % 2 else DecisionTreeRegressor
             # The second of two classes tells nothing new.
             steps = gradients[:, : 1 if classifies and n_outputs == 2 else None] / shared[:, None]
-            if (
-                n_outputs > _MOST_FOLLOWED_OUTPUTS
-            ):  # random mixes of them choose nearly the same cuts
+            # A few random mixes of many outputs choose nearly the same cuts as all of them do.
+            if n_outputs > _MOST_FOLLOWED_OUTPUTS:
                 steps = steps @ rng.normal(size=(n_outputs, _MOST_FOLLOWED_OUTPUTS))
             tree = grower.grow(kind, steps, weights * shared * is_drawn, self.depth, 3, rng)
             leaves = tree.apply(grower.ranks)
-            pull, stiffness = (
+            gradient_sums, curvature_sums = (
                 np.column_stack(
                     [np.bincount(leaves, weights * own, tree.node_count) for own in part.T]
                 )
                 for part in (gradients, curvatures)
             )
-            change = self.rate * pull / (stiffness + _LEAF_PENALTY)
+            change = self.rate * gradient_sums / (curvature_sums + _LEAF_PENALTY)
             sums += change[leaves]
             values.append(change * grower.scaling.spread)
         predictor, feature_weights = grower.finish(values, bias)

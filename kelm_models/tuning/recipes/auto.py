@@ -22,9 +22,8 @@ from kelm_models.estimators.auto.members import (
     shares_of,
 )
 from kelm_models.estimators.auto.model import AutoKELMClassifier, AutoKELMRegressor, map_members
-from kelm_models.estimators.kelm import SOLVER_SETTINGS, KernelModel
+from kelm_models.estimators.kelm import solver_of
 from kelm_models.linalg.samples import Sample
-from kelm_models.linalg.solvers import Solver
 from kelm_models.linalg.threads import reproducible_threads, thread_map
 from kelm_models.metrics import METRICS
 from kelm_models.predictors.calibration import Sharpening
@@ -32,9 +31,11 @@ from kelm_models.predictors.layers import Average, Member, Predictor
 from kelm_models.tuning.recipes.base import Recipe, Settings
 from kelm_models.tuning.spaces import SearchSpace
 
-# Weights that are chosen on few rows follow their noise. So they count only as much as the rows
-# do against this many, and the rest goes to each member by a power of its own loss.
+# Weights that are searched on few rows follow their noise, so they are shrunk towards a prior
+# that counts as this many rows.
 _PRIOR_ROWS = 500
+# A member's prior weight is a power of its own loss. These are the loss and the power for numbers
+# (False) and for classes (True).
 _PRIORS = {False: ("mse", -4), True: ("log_loss", -8)}
 # With a smaller share than this, the kernels alone would not do new rows justice.
 _LEAST_KERNEL_SHARE = 0.25
@@ -59,7 +60,7 @@ class AutoRecipe(Recipe):
     def prepare(self) -> None:
         self._names, self._defaults = self._members()
         self._searched = list(self._defaults)
-        # By a member's name and C
+        # Both are keyed by a member's name and C, and have an entry for each fold.
         self._outputs: dict[tuple[str, float], list[Array]] = {}
         self._losses: dict[tuple[str, float], Array] = {}
         self._lock = threading.Lock()
@@ -114,7 +115,7 @@ class AutoRecipe(Recipe):
 
     def refreshed(self, settings: Settings, earlier: Any, sample: Sample) -> Predictor | None:
         """The kernels are solved again as they were learned, and the other members stay."""
-        distinct, solver = sample.with_weight().merged(), _solver(settings)
+        distinct, solver = sample.with_weight().merged(), solver_of(settings)
 
         def renewed(member: Member) -> Predictor:
             if not kernel_of(member):
@@ -138,20 +139,20 @@ class AutoRecipe(Recipe):
             for fold, shares in enumerate(by_fold)
         ]
 
-    def _is_literal(self, settings: Settings) -> bool:
+    def _uses_given_weights(self, settings: Settings) -> bool:
         """Whether no weight was chosen by a search: all are the user's, or the first trial's."""
         is_start = all(settings[name] == self._defaults.get(name) for name in self._searched)
         return is_start and any(settings[name] for name in self._names)
 
     def _needed(self, settings: Settings) -> list[str]:
-        pooled = [] if self._is_literal(settings) else self._searched
+        pooled = [] if self._uses_given_weights(settings) else self._searched
         return [name for name in self._names if settings[name] or name in pooled]
 
     def _shares(self, settings: Settings, folds: Iterable[int | None]) -> list[dict[str, float]]:
-        """The shares as they are without each fold's own errors, or for ``None`` with all."""
+        """For each fold, the members' shares without its own errors. ``None`` uses all folds."""
         names, classifies = self._needed(settings), self.task.classifies
         shares = shares_of({name: settings[name] for name in names}, names)
-        if self._is_literal(settings):
+        if self._uses_given_weights(settings):
             return [shares for _ in folds]
         self.prepare_trials([settings])
         by_fold = np.array([self._losses[name, settings["C"]] for name in names])
@@ -166,7 +167,9 @@ class AutoRecipe(Recipe):
     def _held_out(self, settings: Settings, name: str, fold: Fold) -> Array:
         require_positive(C=settings["C"])
         distinct = self.sample[fold[0]].merged()
-        member = fit_member(name, distinct, self.task.classifies, _solver(settings), settings["C"])
+        member = fit_member(
+            name, distinct, self.task.classifies, solver_of(settings), settings["C"]
+        )
         return member(self.sample.rows[fold[1]])
 
     def _fold_losses(self, outputs: list[Array]) -> Array:
@@ -178,7 +181,3 @@ class AutoRecipe(Recipe):
             outputs = list(map(fit, outputs))
         parts = zip((self.sample[held_out] for _, held_out in self.folds), outputs, strict=True)
         return np.array([part.weights.sum() * metric.loss(part, own) for part, own in parts])
-
-
-def _solver(settings: Settings) -> Solver:
-    return KernelModel(**{k: settings[k] for k in SOLVER_SETTINGS if k in settings}).make_solver()

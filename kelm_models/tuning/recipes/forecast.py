@@ -16,7 +16,8 @@ from kelm_models.tuning.recipes.auto import AutoRecipe
 from kelm_models.tuning.recipes.base import Settings
 
 _MOST_FOLD_CASES = 30_000
-# The searched weights count by the origins, against this many for the members' own losses.
+# The searched weights are shrunk towards a prior that counts as this many origins. A member's
+# prior weight is this power of its own loss.
 _PRIOR_ORIGINS, _PRIOR_POWER = 1000, -8
 # Trust in the members grows from none to full between these leads on persistence: in standard
 # errors, or as shares of its error.
@@ -61,7 +62,7 @@ class ForecastRecipe(AutoRecipe):
     def _members(self) -> tuple[list[str], dict[str, float]]:
         return [*MEMBERS], dict.fromkeys(MEMBERS, 1.0) | {"persistence": 0.0}
 
-    def _is_literal(self, settings: Settings) -> bool:
+    def _uses_given_weights(self, settings: Settings) -> bool:
         return not self._searched
 
     def _held_out(self, settings: Settings, name: str, fold: Fold) -> Array:
@@ -72,13 +73,13 @@ class ForecastRecipe(AutoRecipe):
     def _shares(self, settings: Settings, folds: Iterable[int | None]) -> list[dict[str, float]]:
         names = self._needed(settings)
         chosen = shares_of({name: settings[name] for name in names}, names)
-        if self._is_literal(settings):
+        if self._uses_given_weights(settings):
             return [chosen for _ in folds]
         self.prepare_trials([settings])
         found = []
         for fold in folds:
             if (key := (*names, settings["C"], fold)) not in self._evidence:
-                self._evidence[key] = self._judged(names, settings["C"], fold)
+                self._evidence[key] = self._priors_and_trust(names, settings["C"], fold)
             priors, trust = self._evidence[key]
             weights = self._n_origins * np.array([chosen.get(name, 0) for name in names])
             weights += _PRIOR_ORIGINS * priors
@@ -87,7 +88,9 @@ class ForecastRecipe(AutoRecipe):
             found.append(shares_of(dict(zip(names, weights.tolist(), strict=True)), names))
         return found
 
-    def _judged(self, names: list[str], C: float, without: int | None) -> tuple[Array, float]:
+    def _priors_and_trust(
+        self, names: list[str], C: float, without: int | None
+    ) -> tuple[Array, float]:
         """Shares by each member's own loss, and how sure it is that they beat persistence.
 
         In a random walk some member will seem to, and would then only add noise.
@@ -98,7 +101,7 @@ class ForecastRecipe(AutoRecipe):
         priors /= priors.sum()
         if "persistence" not in self._searched:
             return priors, 1.0
-        # The errors of origins within a horizon of each other are no news to each other.
+        # Origins within a horizon of each other have correlated errors, so no stretch is shorter.
         n_stretches = self._n_origins / (len(self.folds) + 1) // self._last_step
         parts = []
         for fold in folds:
