@@ -157,7 +157,7 @@ def _check_widths(table: Table, header: Header, is_data: Mask, widths: Rows) -> 
     for column in table.columns[n_names:]:
         if (rows := np.flatnonzero(is_data & ~is_blank(column))).size:
             raise ValueError(
-                f"{table.place_of(rows[0])}: {widths[rows[0]]} cells under "
+                f"{table.place_of(int(rows[0]))}: {widths[rows[0]]} cells under "
                 f"{n_names} column names. Correct the line, or give the other columns names."
             )
     # Programs leave out the cell of a last column of remarks, or of one that has no name.
@@ -167,7 +167,7 @@ def _check_widths(table: Table, header: Header, is_data: Mask, widths: Rows) -> 
     rows = np.flatnonzero(is_data & (widths < needed))
     if rows.size and not table.options.pad_short_rows:
         raise ValueError(
-            f"{table.place_of(rows[0])}: {widths[rows[0]]} cells under {n_names} "
+            f"{table.place_of(int(rows[0]))}: {widths[rows[0]]} cells under {n_names} "
             f"column names, and {len(rows):,} row(s) in all are short. If they lack only their "
             "last cells, add --pad-short-rows."
         )
