@@ -8,8 +8,16 @@ from sklearn.metrics import root_mean_squared_error
 from sklearn.model_selection import cross_val_score, train_test_split
 
 from kelm_models import TunedRegressor
+from kelm_models.estimators.auto.members import member_names
 from optuna_swarm import BatchedSQLiteStorage, NGOSampler
 from tests.models.tables import wavy
+
+
+def quick_auto(**options):
+    """``auto`` with three of its members and two folds, for tests that are about its study."""
+    searched = ("smooth_kernel", "components_kernel", "extra_trees")
+    unused = {name: 0 for name in member_names(classifies=False) if name not in searched}
+    return TunedRegressor(params=unused, cv=2, **options)
 
 
 def trials(model):
@@ -45,16 +53,16 @@ def test_results_do_not_depend_on_jobs(model):
 
 @pytest.mark.parametrize("sampler", ["dbo", "cwoa", "de", "tpe", "cmaes", "random"])
 def test_resume_equals_an_unbroken_fit(sampler, tmp_path):
-    model = TunedRegressor(sampler=sampler, n_trials=45, storage=f"sqlite:///{tmp_path}/s.db")
+    model = quick_auto(sampler=sampler, n_trials=45, storage=f"sqlite:///{tmp_path}/s.db")
     for stop in (8, 24):
         with pytest.raises(KeyboardInterrupt):
             model.fit(*wavy(), progress=stop_at(stop))
-    unbroken = TunedRegressor(sampler=sampler, n_trials=45).fit(*wavy())
+    unbroken = quick_auto(sampler=sampler, n_trials=45).fit(*wavy())
     assert trials(model.fit(*wavy())) == trials(unbroken)
 
 
 def test_an_interrupt_while_telling_leaves_no_half_batch(tmp_path, monkeypatch):
-    unbroken = TunedRegressor(n_trials=40).fit(*wavy())
+    unbroken = quick_auto(n_trials=40).fit(*wavy())
     tell = optuna.Study.tell
 
     def interrupted(study, trial, *args, **options):
@@ -64,7 +72,7 @@ def test_an_interrupt_while_telling_leaves_no_half_batch(tmp_path, monkeypatch):
         return tell(study, trial, *args, **options)
 
     with BatchedSQLiteStorage(tmp_path / "s.db") as storage:
-        model = TunedRegressor(n_trials=40, storage=storage)
+        model = quick_auto(n_trials=40, storage=storage)
         monkeypatch.setattr(optuna.Study, "tell", interrupted)
         with pytest.raises(KeyboardInterrupt):
             model.fit(*wavy())
@@ -80,7 +88,7 @@ def test_a_seeded_optuna_sampler_does_not_repeat_itself_on_resume(tmp_path):
 
 
 def test_clones_in_nested_validation_get_studies_of_their_own(tmp_path):
-    model = TunedRegressor(sampler=NGOSampler(seed=0), n_trials=30, storage=tmp_path / "s.db")
+    model = quick_auto(sampler=NGOSampler(seed=0), n_trials=30, storage=tmp_path / "s.db")
     stored = cross_val_score(model, *wavy(), cv=3)
     assert_array_equal(stored, cross_val_score(model.set_params(storage=None), *wavy(), cv=3))
     summaries = optuna.get_all_study_summaries(f"sqlite:///{tmp_path}/s.db")
