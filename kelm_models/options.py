@@ -64,6 +64,7 @@ class FileOptions(_Options):
         header: The line with the columns' names, or 0 for none, if it was misread.
         pad_short_rows: Take rows with too few cells to lack their last ones.
         keep_totals: Keep rows that hold the sums or means of other rows.
+        fill_down: Columns in which a blank cell means the same as the one above it.
         missing: Values that stand for a missing cell, such as -200.
         date_order: How to read a date such as 01/02/03.
     """
@@ -75,6 +76,7 @@ class FileOptions(_Options):
     header: int | None = None
     pad_short_rows: bool = False
     keep_totals: bool = False
+    fill_down: tuple[str, ...] = ()
     missing: tuple[str, ...] = ()
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
 
@@ -96,7 +98,8 @@ class DataOptions(FileOptions):
     """How to turn a table into training and test rows.
 
     Args:
-        not_missing: Numbers such as -999 that are real values, although they look like gaps.
+        not_missing: Numbers such as -999 that are real values, although they look like gaps or
+            slips.
         drop: Columns to leave out.
         role: COLUMN=number, category, text or date, in place of the role that was inferred.
         task: By default inferred from the target.
@@ -251,6 +254,14 @@ class TuneOptions(SearchOptions):
     timeout: float | None = None
     refit_all: bool = False
     language: Literal["en", "zh"] = "en"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.sampler, str):
+            raise ValueError(
+                "A run folder takes a sampler by its name. For one of your own, use "
+                "TunedRegressor, TunedClassifier or compare_table."
+            )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
 from sklearn.datasets import make_friedman1
-from sklearn.preprocessing import scale
 
 from benchmarks.common import fastest_in_turns, markdown_table, peak_mib, seconds
 from kelm_models import tune_table
@@ -22,7 +21,7 @@ LONG_SECONDS = 2
 
 def table(n_rows):
     X, y = make_friedman1(n_rows, 9, noise=1, random_state=n_rows)
-    return scale(X), y
+    return (X - 0.5) * 12**0.5, y  # standardised alike at every size
 
 
 def frame(n_rows):

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from optuna_swarm import Comparison
 
 _MOST_PARAMETERS = _MOST_CLASSES = 20
-_MOST_STEPS = 12
+_MOST_STEPS, _MOST_FORECASTS = 12, 24
 _MOST_DESIGNS = _MOST_UPDATES = 5
 # Markup and emoji codes are off, since column names and paths are printed.
 _console = Console(markup=False, emoji=False, highlight=False)
@@ -126,6 +126,7 @@ def show_updates(metrics: dict[str, Any], run: Path) -> None:
             _table(names, rows[-_MOST_UPDATES:])
             if updates[-1]["stale"]:
                 say("The model had gone stale on the latest rows. It has now learned them.")
+            say(*summary.standing_cautions(own))
         say(f"The model of {own['settings']['target']} has learned {own['rows']['train']:,} rows.")
     say(f"Report: {run / files.REPORT}")
 
@@ -142,6 +143,8 @@ def show_scores(scores: dict[str, Any], data: Path) -> None:
 def show_predictions(results: pd.DataFrame, out: Path) -> None:
     is_blank = results.filter(regex="(^|_)prediction$").iloc[:, 0].isna()
     say(*results.attrs["notes"], f"Wrote {(~is_blank).sum():,} predictions to {out}")
+    if "step" in results:
+        _show_newest(results[~is_blank])
     is_unplanned = is_blank & results["warning"].str.endswith(NOT_PLANNED)
     if is_unplanned.any():
         say(
@@ -159,6 +162,15 @@ def show_predictions(results: pd.DataFrame, out: Path) -> None:
         reasons = reasons[~reasons.index.duplicated()]
         say(f"{len(reasons):,} row(s) lie outside the training data; see the warning column.")
         say(*(f"  row {row + 1:,}: {reason}" for row, reason in reasons.iloc[:3].items()))
+
+
+def _show_newest(forecasts: pd.DataFrame) -> None:
+    """The file has a forecast from every row, and most users want the one from the last."""
+    if len(forecasts):
+        newest = forecasts[forecasts["origin"] == forecasts["origin"].iloc[-1]][:_MOST_FORECASTS]
+        newest = newest.drop(columns=["origin", "warning"])
+        say(f"From the file's last origin, {forecasts['origin'].iloc[-1]}:")
+        _table([*newest], newest.to_numpy(object).tolist())
 
 
 def show_comparison(comparison: Comparison, out: Path) -> None:

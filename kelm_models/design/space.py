@@ -11,6 +11,7 @@ import pandas as pd
 from kelm_models.arrays import Array, Labels
 from kelm_models.design.expressions import Limit
 from kelm_models.io.columns import Column, Values, extremes, is_missing
+from kelm_models.io.slips import without_slips
 
 # A number is chosen to this many digits of its range.
 _DIGITS = 5
@@ -39,9 +40,12 @@ class Input:
     @classmethod
     def of(cls, column: Column, values: Labels) -> Input:
         """A text keeps its commonest value, and a date or a time of day its latest."""
-        known = values[~is_missing(values)] if (~is_missing(values)).any() else values
         if column.role == "number":
-            return cls(column, (), *extremes(known), extremes(known), not (known % 1).any())
+            span = extremes(known := without_slips(values))
+            return cls(column, (), *span, span, not (known % 1).any())
+        # A column of words that is mostly blank, as one of treatments may be, can stay blank.
+        is_blank = is_missing(values)
+        known = values if is_blank.mean() > 0.5 else values[~is_blank]
         if not column.holds_words:
             return cls(column, [extremes(known)[1]])
         common = pd.Series(known).value_counts().index.tolist()

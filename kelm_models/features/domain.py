@@ -15,11 +15,13 @@ from scipy import sparse
 from kelm_models.arrays import Array, Labels, Mask, Matrix, Rows
 from kelm_models.features.preprocessor import Preprocessor
 from kelm_models.io.columns import Values
+from kelm_models.io.slips import without_slips
 from kelm_models.io.table import first_few
+from kelm_models.messages import Message, joined
 from kelm_models.predictors.limits import REACH
 from kelm_models.predictors.neighbourhood import Neighbourhood
 
-NO_INPUTS = "all inputs are missing"
+NO_INPUTS = Message("all inputs are missing")
 _TAIL_ROWS = 5
 # A column with fewer gaps than this share has not shown what a gap does to the errors.
 USUAL_GAPS = 0.02
@@ -94,7 +96,7 @@ class Domain:
         """The domain of training rows whose columns are the model's features."""
         span, margins = np.zeros((2, 2, inputs.numbers.shape[1]))
         for place, column in enumerate(inputs.numbers.T):
-            span[:, place], margins[:, place] = _span_and_margins(column[~np.isnan(column)])
+            span[:, place], margins[:, place] = _span_and_margins(without_slips(column))
         categories: list[list[str] | None] = [sorted(pd.unique(words)) for words in inputs.words]
         gap_rates, shares = _gaps(inputs).mean(axis=0), np.full(len(names), 1 / max(len(names), 1))
         return cls(names, span, margins, categories, gap_rates, shares, neighbourhood, names)
@@ -147,18 +149,21 @@ class Domain:
         reasons, is_empty = np.full(len(numbers), "", dtype=object), np.zeros(len(numbers), bool)
         for row in is_strange.nonzero()[0].tolist():
             found = self._strange_values(inputs, row, excess[row])
-            reasons[row] = "; ".join(islice(found, _MOST_REASONS))
+            reasons[row] = joined(islice(found, _MOST_REASONS), "; ")
 
         for name, is_unread in self._unknown_texts(inputs, features):
             doubts += is_unread
-            reasons[is_unread & (reasons == "")] = f"{name} has no word that the model knows"
+            words = Message("{column} has no word that the model knows", column=name)
+            reasons[is_unread & (reasons == "")] = np.array([words], object)
         if np.count_nonzero(is_gap := _gaps(inputs)):
             lost, is_empty[:] = is_gap @ self._gap_costs, is_gap.all(axis=1)
             doubts += lost + is_empty
             # In a table that is full of gaps, a row that is mostly gaps is an ordinary one.
             is_mostly_gaps = is_gap.mean(axis=1) > 0.5 + self.gap_rates.mean()
             for row in np.flatnonzero(is_empty | is_mostly_gaps | (lost > 0.5 + 1e-9)).tolist():
-                reasons[row] = "; ".join(filter(None, [reasons[row], self._missing(is_gap[row])]))
+                reasons[row] = joined(
+                    filter(None, [reasons[row], self._missing(is_gap[row])]), "; "
+                )
 
         near = self.neighbourhood
         distances = near.distances(features) if near else np.zeros(len(numbers))
@@ -191,13 +196,20 @@ class Domain:
     def _strange_values(self, inputs: Inputs, row: int, excess: Array) -> Iterator[str]:
         for place in np.flatnonzero(excess > 1).tolist():
             value, (low, high) = inputs.numbers[row, place], self.span[:, place]
-            trained = f"its training range {low:g} to {high:g}"
-            yield f"{self.names[place]} is {value:g}, far outside {trained}"
+            yield Message(
+                "{column} is {value:g}, far outside its training range {low:g} to {high:g}",
+                column=self.names[place],
+                value=value,
+                low=low,
+                high=high,
+            )
         for name, seen, words in zip(
             self.names[len(excess) :], self._seen, inputs.words, strict=True
         ):
             if seen is not None and words[row] not in seen:
-                yield f"{name} has the unseen category {words[row][:40]!r}"
+                yield Message(
+                    "{column} has the unseen category {word!r}", column=name, word=words[row][:40]
+                )
 
     def _missing(self, is_gap: Mask) -> str:
         if is_gap.all():
@@ -206,8 +218,9 @@ class Domain:
         names = [
             self.names[place] for place in places[np.argsort(-self.shares[places], kind="stable")]
         ]
-        how_many = "most inputs are" if is_gap.mean() > 0.5 else "the main inputs are"
-        return f"{how_many} missing: {first_few(names, 5)}"
+        if is_gap.mean() > 0.5:
+            return Message("most inputs are missing: {columns}", columns=first_few(names, 5))
+        return Message("the main inputs are missing: {columns}", columns=first_few(names, 5))
 
     def _combination(self, contributions: Array) -> str:
         parts: dict[str, float] = {}
@@ -216,14 +229,17 @@ class Domain:
         names = sorted(parts, key=parts.__getitem__, reverse=True)[:2]
         described = [*map(self._with_range, names)]
         if len(names) == 1 or parts[names[1]] < 0.1 * parts[names[0]]:
-            return f"{described[0]} has a value unlike the training rows'"
-        return f"unseen combination of {described[0]} and {described[1]}"
+            return Message("{column} has a value unlike the training rows'", column=described[0])
+        return Message(
+            "unseen combination of {first} and {second}", first=described[0], second=described[1]
+        )
 
     def _with_range(self, name: str) -> str:
         ranged = self.names[: self.span.shape[1]]
         if name not in ranged or np.isinf(self.margins[0, place := ranged.index(name)]):
             return name
-        return "{} (trained on {:g} to {:g})".format(name, *self.span[:, place])
+        low, high = self.span[:, place]
+        return Message("{column} (trained on {low:g} to {high:g})", column=name, low=low, high=high)
 
 
 def inputs_of(steps: Preprocessor, values: Values, rows: Rows) -> Inputs:

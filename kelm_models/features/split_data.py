@@ -246,8 +246,10 @@ def _choose_split(dataset: Dataset, settled: str | None = None) -> tuple[str, La
         return "random", None
     if looks_like_series(own, dataset.values[dataset.target.name][:n_rows]):
         raise ValueError(
-            f"The rows of {dataset.table.source} look like a time series, which a random split "
-            "would flatter. Choose --split time to test on the latest rows, or --split random."
+            f"The rows of {dataset.table.source} look like a time series: the target and half of "
+            "the numbers drift from row to row, which a random split would flatter. If the rows "
+            "are in the order of time, add --split time. If they are only sorted, add "
+            "--split random."
         )
     return "random", None
 

@@ -24,7 +24,15 @@ from kelm_models.io.numbers import (
     to_numbers,
     with_suffix,
 )
-from kelm_models.io.table import Table, as_text, distinct_cells, holds_numbers, plain, tidy
+from kelm_models.io.table import (
+    Table,
+    as_text,
+    distinct_cells,
+    first_few,
+    holds_numbers,
+    plain,
+    tidy,
+)
 from kelm_models.messages import Message
 
 Role = Literal["number", "category", "text", "date", "clock"]
@@ -251,7 +259,10 @@ class _Cells:
         is_gap = np.zeros(len(values), dtype=bool)
         is_gap[rows] = np.array([text in NO_VALUE or text in markers for text in texts])[codes]
         if (is_wrong := np.isnan(values) & ~is_gap).any():
-            raise self._error(is_wrong, f"is not {what}. {self._remedy}")
+            wrong = distinct_cells(self._raw.iloc[np.flatnonzero(is_wrong)])[1]
+            others = [repr(as_text(cell).strip()[:40]) for cell in wrong[1:]]
+            also = f", nor {'is' if len(others) == 1 else 'are'} {first_few(others, 5)}"
+            raise self._error(is_wrong, f"is not {what}{also * bool(others)}. {self._remedy}")
         return np.where(is_gap, np.nan, values)
 
     def _decimal_mark(self, codes: Rows, cells: list[Any]) -> str:

@@ -26,6 +26,7 @@ from kelm_models.io.roles import (
     settle_spellings,
 )
 from kelm_models.io.series_column import find_series_column
+from kelm_models.io.slips import ask_about_dittos, without_slipped_targets
 from kelm_models.io.subjects import find_subject_column
 from kelm_models.io.table import Table, as_text
 from kelm_models.io.timeline import AmbiguousTimeError, Timeline, find_timeline
@@ -91,10 +92,17 @@ class Dataset:
         numeric = [c for c in (*dataset.targets, *columns) if c.role == "number"]
         real = [lone_number(text) for text in options.not_missing]
         settle_gap_markers(numeric, dataset.values, table, real)
+        for own in (c for c in dataset.targets if c.role == "number" and not options.steps):
+            dataset._leave_out_slips(own, real)
         dataset._find_time(columns)
         dataset._find_series(columns)
         dataset._find_group(columns)
         dataset._choose_features(columns, keep)
+        # In a series, a slow sensor or a laboratory fills a column just so.
+        if not (dataset.timeline.columns or options.steps or options.split == "time"):
+            settled = {*dataset._given_roles(), *keep}
+            for column in (c for c in dataset.features if c.name not in settled):
+                ask_about_dittos(column, dataset.values[column.name])
         if options.test_data is not None:
             dataset._read_test_rows(options.test_data)
         if series := dataset.timeline.series:
@@ -199,6 +207,13 @@ class Dataset:
             else:
                 columns.append(self._read_column(column))
         return columns
+
+    def _leave_out_slips(self, target: Column, real: Collection[float]) -> None:
+        values = self.values[target.name]
+        if self.options.task != "classification" and not _are_classes(
+            target.name, values[~np.isnan(values)]
+        ):
+            self.values[target.name] = without_slipped_targets(target, values, self.table, real)
 
     def _find_time(self, columns: list[Column]) -> None:
         options, values = self.options, self.values

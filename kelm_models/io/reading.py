@@ -12,7 +12,9 @@ import pandas as pd
 
 from kelm_models.io.delimited import read_delimited
 from kelm_models.io.frames import read_frame, read_matlab, read_parquet
+from kelm_models.io.slips import filled_down
 from kelm_models.io.table import MAX_BYTES, Table, check_bytes, plain
+from kelm_models.messages import Message
 from kelm_models.options import FileOptions, PathLike
 
 type Source = PathLike | pd.DataFrame | Table
@@ -60,8 +62,15 @@ def read_table(
     if isinstance(source, Table):
         return source
     if isinstance(source, pd.DataFrame):
-        return read_frame(source, "The table", options)
-    path = Path(source)
+        table = read_frame(source, Message("The table"), options)
+    else:
+        table = _read_file(Path(source), options, needs, usual_encoding)
+    return filled_down(table, options.fill_down)
+
+
+def _read_file(
+    path: Path, options: FileOptions, needs: Collection[str], usual_encoding: str | None
+) -> Table:
     if not path.is_file():
         raise ValueError(f"There is no file {path}.")
     check_bytes(path.name, path.stat().st_size)

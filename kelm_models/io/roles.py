@@ -250,14 +250,21 @@ def reason_to_drop(column: Column, values: Labels) -> str | None:
     distinct = pd.unique(values)
     if len(distinct) < 2 + (column.role == "text" and "" in distinct[:2]):
         return _EMPTY if list(distinct) == [""] else CONSTANT
+    n_gaps = int(is_missing(values).sum())
+    if n_gaps > 0.9 * len(values) and _are_stray_remarks(column, values[values != ""]):
+        return Message("nearly empty")
     if len(distinct) < 10 or column.role != "category":
         return None
-    n_gaps = int(is_missing(values).sum())
     return (
         IDENTIFIER
         if len(distinct) - bool(n_gaps) >= max(10, 0.95 * (len(values) - n_gaps))
         else None
     )
+
+
+def _are_stray_remarks(column: Column, filled: Labels) -> bool:
+    """Whether the few words in a column are too rare for a model to learn anything from them."""
+    return max(Counter(filled).values()) < 3 and (column.role != "text" or len(filled) < 10)
 
 
 def _numbering(name: str, values: Array, span: float) -> str | None:

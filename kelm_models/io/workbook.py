@@ -17,6 +17,7 @@ from kelm_models.io.numbers import common_mark
 from kelm_models.io.rows import data_rows
 from kelm_models.io.table import Table, TooLargeError, as_text, check_size, plain
 from kelm_models.io.workbook_limits import WorkbookScan
+from kelm_models.messages import Message
 from kelm_models.options import FileOptions
 
 
@@ -39,7 +40,14 @@ def read_workbook(
         tables = {}
         for name in visible:
             try:
-                table = _read_sheet(book, scan, name, f"{source}, sheet {name}", options, needs)
+                table = _read_sheet(
+                    book,
+                    scan,
+                    name,
+                    Message("{source}, sheet {name}", source=source, name=name),
+                    options,
+                    needs,
+                )
             except TooLargeError as error:  # it may be the sheet that the user means
                 raise ValueError(f"{error} To read another sheet, name it with --sheet.") from None
             except ValueError:  # the sheet is empty

@@ -12,8 +12,10 @@ from kelm_models.features.series.recognition import frozen_stretches
 from kelm_models.features.split_data import SplitData
 from kelm_models.features.splits import identical_rows
 from kelm_models.io.columns import Column, is_missing
+from kelm_models.io.numbers import lone_number
 from kelm_models.io.roles import CONSTANT, nearly_copies
-from kelm_models.io.table import first_few
+from kelm_models.io.slips import are_slips
+from kelm_models.io.table import first_few, in_lines
 from kelm_models.messages import Message, joined
 
 _ROLES = {
@@ -33,7 +35,7 @@ _FOLDS = {
     "group": Message("by group"),
     "random": Message("shuffled"),
 }
-_MOST_NAMES, _MOST_FROZEN = 40, 3
+_MOST_NAMES, _MOST_SUSPECTS = 40, 3
 _MOST_CHECKED_ROWS = 3000
 
 
@@ -158,7 +160,14 @@ def _n_distinct(rows: Iterable[Rows]) -> int:
 def notes(data: SplitData) -> list[str]:
     tables = filter(None, (data.dataset.table, data.dataset.test_table))
     read = [note for table in tables for note in table.notes]
-    return [*read, *_unused_rows(data), *_inferred_split(data), *_cautions(data), *_frozen(data)]
+    return [
+        *read,
+        *_unused_rows(data),
+        *_inferred_split(data),
+        *_cautions(data),
+        *_slips(data),
+        *_frozen(data),
+    ]
 
 
 def _inferred_split(data: SplitData) -> Iterator[str]:
@@ -187,10 +196,29 @@ def _unused_rows(data: SplitData) -> Iterator[str]:
     if n_unknown and not data.history:  # in a series they are history, or plans
         yield Message("Left out {n:,} row(s) without a target.", n=n_unknown)
     if n_other := len(y) - n_unknown - sum(data.row_counts.values()):
-        lack = (
-            Message("a time or a known past") if data.preprocessor.forecast else Message("a time")
+        if data.history:
+            yield Message("{n:,} row(s) serve only as history, or have no time.", n=n_other)
+        else:
+            yield Message("Left out {n:,} row(s) without a time.", n=n_other)
+
+
+def _slips(data: SplitData) -> Iterator[str]:
+    """An input's slips stay in, since such a row is flagged and cannot make a model run away."""
+    dataset, table = data.dataset, data.dataset.table
+    real = [lone_number(text) for text in dataset.options.not_missing]
+    numbers = (
+        (c.name, dataset.values[c.name][: len(table)])
+        for c in dataset.features
+        if c.role == "number"
+    )
+    found = ((name, own, are_slips(own) & ~np.isin(own, real)) for name, own in numbers)
+    for name, own, is_slip in islice((one for one in found if one[2].any()), _MOST_SUSPECTS):
+        yield Message(
+            "{column} is {value:g} in {lines}, far from its other values. Check it for a slip.",
+            column=name,
+            value=own[is_slip][0],
+            lines=in_lines(table.lines[is_slip].tolist()),
         )
-        yield Message("Left out {n:,} row(s) without {lack}.", n=n_other, lack=lack)
 
 
 def _frozen(data: SplitData) -> Iterator[str]:
@@ -201,7 +229,7 @@ def _frozen(data: SplitData) -> Iterator[str]:
     order = np.lexsort((timeline.times(values), pd.factorize(timeline.labels(values))[0]))
     numbers = (c for c in (dataset.target, *dataset.features) if c.role == "number")
     found = ((c.name, frozen_stretches(values[c.name][order])) for c in numbers)
-    for name, runs in islice((pair for pair in found if pair[1]), _MOST_FROZEN):
+    for name, runs in islice((pair for pair in found if pair[1]), _MOST_SUSPECTS):
         run = max(runs, key=len)
         row = order[run.start]
         tables = filter(None, (dataset.table, dataset.test_table))
@@ -252,6 +280,15 @@ def _cautions(data: SplitData) -> Iterator[str]:
         and data.groups[test].min() < data.groups[train].max()
     ):
         yield Message("Some test rows are earlier than some training rows.")
+    counts = (
+        pd.Series(dataset.values[dataset.target.name]).value_counts() if dataset.classifies else {}
+    )
+    if lone := [dataset.spellings[word] for word, n in counts.items() if word and n == 1]:
+        yield Message(
+            "Only one row has the class {labels}. If that is another spelling of a class, "
+            "correct it.",
+            labels=first_few(sorted(lone), 10),
+        )
     if dataset.classifies and (unseen := set(data.y[test]) - set(data.y[train])):
         yield Message(
             "No training row has the class(es) {labels}.", labels=first_few(sorted(unseen), 10)

@@ -18,6 +18,8 @@ _BASELINES = {
     "seasonal": Message("seasonal repeat"),
 }
 _FEW_TEST_ROWS = 30
+# A baseline does as well as the model if its loss is lower by less than this share.
+_CLOSE = 0.2
 FEW_OF_A_CLASS = 5
 
 
@@ -213,18 +215,8 @@ def cautions(metrics: dict[str, Any]) -> Iterator[str]:
         )
     if not metrics["test"]:
         return
-    lead, n_rows = metrics["lead"], metrics["scored_rows"]
-    if lead["value"] < 0 and lead["high"] is not None and lead["high"] >= 0:
-        rival = _BASELINES[lead["baseline"]]
-        yield Message("The {rival} baseline does as well as the tuned model.", rival=rival)
-    elif lead["value"] < 0:
-        yield Message(
-            "The {rival} baseline beats the tuned model: its test {metric} is better.",
-            rival=_BASELINES[lead["baseline"]],
-            metric=METRICS[lead["metric"]].label,
-        )
-    if (r2 := metrics["test"].get("r2")) is not None and r2 < 0.1:
-        yield Message("The model explains little or none of the target's variation.")
+    n_rows = metrics["scored_rows"]
+    yield from standing_cautions(metrics)
     if "per_class" in metrics:
         yield from _class_cautions(metrics)
     if n_rows < _FEW_TEST_ROWS:
@@ -251,6 +243,26 @@ def cautions(metrics: dict[str, Any]) -> Iterator[str]:
         )
 
 
+def standing_cautions(metrics: dict[str, Any]) -> Iterator[str]:
+    """Says if the test shows the model to be no better than a plain one."""
+    if not metrics["test"]:
+        return
+    lead = metrics["lead"]
+    loss = METRICS[lead["metric"]].flipped(metrics["test"][lead["metric"]])
+    is_close = -lead["value"] < _CLOSE * loss and lead["high"] is not None and lead["high"] >= 0
+    if lead["value"] < 0 and is_close:
+        rival = _BASELINES[lead["baseline"]]
+        yield Message("The {rival} baseline does as well as the tuned model.", rival=rival)
+    elif lead["value"] < 0:
+        yield Message(
+            "The {rival} baseline beats the tuned model: its test {metric} is better.",
+            rival=_BASELINES[lead["baseline"]],
+            metric=METRICS[lead["metric"]].label,
+        )
+    if (r2 := metrics["test"].get("r2")) is not None and r2 < 0.1:
+        yield Message("The model explains little or none of the target's variation.")
+
+
 def _class_cautions(metrics: dict[str, Any]) -> Iterator[str]:
     tested = [own for own in metrics["per_class"].values() if own["rows"]]
     label, own = _hardest_class(metrics)
@@ -258,6 +270,10 @@ def _class_cautions(metrics: dict[str, Any]) -> Iterator[str]:
         yield Message(
             "The model finds at most one of the classes, so it has learned next to nothing."
         )
+    elif metrics["test"]["log_loss"] >= metrics["baselines"]["majority"]["log_loss"] and (
+        "class_weight" not in metrics["settings"]
+    ):
+        yield Message("The model's probabilities are no better than the classes' overall shares.")
     is_rare = own["rows"] < 0.5 * metrics["scored_rows"] / len(tested)
     if is_rare and own["recall"] < 0.7 and "class_weight" not in metrics["settings"]:
         yield Message(

@@ -18,6 +18,7 @@ from kelm_models.design.space import differences
 from kelm_models.io.columns import Values, extremes, is_missing
 from kelm_models.io.frames import read_frame
 from kelm_models.io.reading import read_table
+from kelm_models.io.slips import without_slips
 from kelm_models.io.table import Table
 from kelm_models.io.writing import names_beside, with_results
 from kelm_models.linalg.threads import reproducible_threads
@@ -102,6 +103,7 @@ def design_table(run: PathLike, *, out: PathLike | None = None, **options: Any) 
         )
         out.parent.mkdir(parents=True, exist_ok=True)
         replace_files({out: content, out.with_suffix(".html"): page})
+    frame = frame.assign(**{name: frame[name].map(str) for name in ("warning", "nearest_row")})
     if isinstance(asked.candidates, pd.DataFrame):
         frame = frame.set_axis(asked.candidates.index[table.lines - 1])
         frame = frame.drop(columns=list(table.index_names))
@@ -158,11 +160,14 @@ def _results(brief: Brief, values: dict[str, Labels]) -> tuple[pd.DataFrame, Qua
     designs = brief.predict(values) | {key: results[key].to_numpy() for key in brief.owners}
     verdict = brief.goals.judge(designs)
     misses = _misses(brief, designs)
-    reasons = [
+    by_model = (own.reasons(brief.completed(values), rows) for own in models)
+    outside = (next(filter(None, own), "") for own in zip(*by_model, strict=True))
+    reasons = (
         dict.fromkeys([*misses[row], *_reasons(brief, designs, verdict, row, warning)])
-        for row, warning in enumerate(results["warning"])
-    ]
-    results["warning"] = ["; ".join(own) for own in reasons]
+        for row, warning in enumerate(outside)
+    )
+    # As objects, the messages keep their templates for the page.
+    results["warning"] = pd.Series([joined(own, "; ") for own in reasons], dtype=object)
     results["chance"] = verdict.chances.round(3)
     return results.join(_nearest_rows(brief, values)), designs, verdict
 
@@ -175,7 +180,9 @@ def _nearest_rows(brief: Brief, values: dict[str, Labels]) -> pd.DataFrame:
     nearest = brief.measured_rows[[own.argmin() for own in distances]]
     columns = [c for c in (*rows.targets, *(own.column for own in inputs)) if c.name != "row"]
     near = {f"nearest_{c.name}": rows.written(c, rows.values[c.name][nearest]) for c in columns}
-    return pd.DataFrame({"nearest_row": [*map(rows.place_of, nearest)]} | near)
+    return pd.DataFrame(
+        {"nearest_row": pd.Series(map(rows.place_of, nearest), dtype=object)} | near
+    )
 
 
 def _misses(brief: Brief, designs: Quantities) -> defaultdict[int, list[str]]:
@@ -185,7 +192,11 @@ def _misses(brief: Brief, designs: Quantities) -> defaultdict[int, list[str]]:
         if not brief.options.explore or goals.results.isdisjoint(limit.slack.keys):
             slack = limit.slack(designs)
             for row in np.flatnonzero(goals.excess(limit, designs)).tolist():
-                found[row].append(f"misses {limit.slack.text} by {abs(slack[row]):.3g}")
+                found[row].append(
+                    Message(
+                        "misses {limit} by {gap:.3g}", limit=limit.slack.text, gap=abs(slack[row])
+                    )
+                )
     return found
 
 
@@ -194,9 +205,11 @@ def _reasons(
 ) -> Iterator[str]:
     """What else a user must know about one design."""
     if UNSUPPORTED <= verdict.faults[row] < BROKEN and not warning:
-        yield "it lies far from the measured rows"
+        yield Message("it lies far from the measured rows")
     if UNSURE <= verdict.faults[row] < MISSED and not brief.options.explore:
-        yield f"its chance of meeting the limits is under {brief.options.chance:.0%}"
+        yield Message(
+            "its chance of meeting the limits is under {chance:.0%}", chance=brief.options.chance
+        )
     for name, own in brief.inputs.items():
         value, (low, high) = designs[name][row], own.span
         if (
@@ -204,7 +217,13 @@ def _reasons(
             and (value < low or value > high)
             and f"{name} is " not in warning
         ):
-            yield f"{name} is {value:g}, outside the measured range {low:g} to {high:g}"
+            yield Message(
+                "{column} is {value:g}, outside the measured range {low:g} to {high:g}",
+                column=name,
+                value=value,
+                low=low,
+                high=high,
+            )
     if warning:
         yield warning
 
@@ -228,7 +247,7 @@ def _notes(brief: Brief, designs: Quantities, verdict: Verdict) -> Iterator[str]
             "{columns}: held at a measured value. --fix sets another.", columns=", ".join(held)
         )
     for key in (key for key in brief.goals.keys if key in brief.goals.bounds):
-        low, high = extremes(brief.measured[key])
+        low, high = extremes(without_slips(brief.measured[key]))
         if np.any(np.abs(designs[key] - (low + high) / 2) > (0.5 + _BEYOND) * (high - low)):
             yield Message(
                 "Some predictions of {target} lie well outside its measured {low} to {high}. "

@@ -157,7 +157,8 @@ class RunFolder(ExitStack):
         if changed - {"format_version", "test rows"} == {"data"}:
             raise ValueError(
                 f"{self._path} holds a run with other settings (the data has changed). To add new "
-                "rows to it, use 'kelm update'. For a new search, choose another --out."
+                "rows to it, use 'kelm update'. Its model still works, and a new search "
+                "needs a new folder as --out."
             )
         check_same_settings(
             stored, self._settings, self._path, kind="run", ignore=(*ignore, "recipe")

@@ -18,6 +18,7 @@ from kelm_models.io.roles import CONSTANT
 from kelm_models.io.table import Table, as_text, plain
 from kelm_models.io.timeline import Timeline
 from kelm_models.io.writing import as_csv_table
+from kelm_models.messages import Message
 from kelm_models.options import DataOptions, TuneOptions
 from kelm_models.records import from_record, to_record
 from kelm_models.runs.model_file import archive_bytes, read_archive
@@ -163,7 +164,7 @@ class RunRows:
     def place_of(self, row: int) -> str:
         """Where a row came from, such as ``line 7 of data.csv``."""
         table = np.searchsorted(np.cumsum([n for _, n in self.sources]), row, side="right")
-        return f"line {self.lines[row]} of {self.sources[table][0]}"
+        return Message("line {n} of {source}", n=self.lines[row], source=self.sources[table][0])
 
     def written(self, column: Column, values: Labels) -> Labels:
         """Values as the user would write them, so that they read back the same."""

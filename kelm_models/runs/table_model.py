@@ -93,6 +93,14 @@ class TableModel:
         margins = self._margins(features, outputs, findings, asked)
         return self._frame(self._numbers(self._limited(outputs), margins, asked), findings)
 
+    def reasons(self, values: Values, rows: Rows) -> Labels:
+        """The ``warning`` of :meth:`results`, as messages that a page can translate."""
+        assert self.domain is not None
+        steps = self.preprocessor
+        return self.domain.check(
+            inputs_of(steps, values, rows), steps.features(values, rows)
+        ).reasons
+
     def outlook(self, values: Values, with_intervals: bool) -> tuple[dict[str, Any], Array]:
         """The numeric result columns and :meth:`remoteness`, as quickly as a search needs them."""
         rows = np.arange(len(values[self.features[0]]))

@@ -13,6 +13,8 @@ from optuna.distributions import (
 )
 from optuna.trial import BaseTrial
 
+from kelm_models.checks import is_number
+
 
 def log_range(low: float, high: float) -> FloatDistribution:
     return FloatDistribution(low, high, log=True)
@@ -26,7 +28,7 @@ class SearchSpace:
     fixed: Mapping[str, Any] = field(default_factory=dict)
 
     def changed(self, params: Mapping[str, Any], optional: Iterable[str] = ()) -> SearchSpace:
-        """A copy with the user's ``params``: values, ranges ``(low, high)`` or distributions.
+        """A copy with the user's ``params``: values, ranges, lists of choices or distributions.
 
         ``optional`` names further parameters that the user may set.
         """
@@ -40,6 +42,8 @@ class SearchSpace:
             default = searched.pop(name, None) or fixed.pop(name)
             if isinstance(setting, BaseDistribution):
                 searched[name] = setting
+            elif isinstance(setting, list) and not _is_two_numbers(setting):
+                searched[name] = CategoricalDistribution(setting)
             elif isinstance(setting, tuple | list):
                 searched[name] = _range(name, setting, default)
             else:
@@ -58,6 +62,10 @@ class SearchSpace:
     def description(self) -> dict[str, str]:
         fixed = {name: str(value) for name, value in self.fixed.items()}
         return {name: _describe(d) for name, d in self.searched.items()} | fixed
+
+
+def _is_two_numbers(setting: list[Any]) -> bool:
+    return len(setting) == 2 and all(is_number(v) and not isinstance(v, bool) for v in setting)
 
 
 def _range(name: str, ends: Any, default: Any) -> BaseDistribution:

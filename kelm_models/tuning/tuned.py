@@ -69,7 +69,8 @@ class Tuned(Estimator):
         cv: A scikit-learn splitter, pairs of row indices, or a number of folds. Those are
             shuffled, or go forward in time if a DataFrame has a time column.
         metric: A metric's name or a loss function, as in :func:`make_objective`.
-        params: By name, a value to fix, a range ``(low, high)`` or an Optuna distribution.
+        params: By name, a value to fix, a range ``(low, high)``, a list of choices or an Optuna
+            distribution. A list of just two numbers is a range.
         search_rows: A longer table is searched on this many rows, and then fitted on all.
         storage: A file's path, a database URL or an Optuna storage. Fitting again with the same
             data and settings resumes the stored study.

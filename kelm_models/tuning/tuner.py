@@ -103,6 +103,11 @@ class Tuner:
         self.objective, self.n_trials = objective, n_trials or objective.n_trials
         self._seed, self._timeout = seed, timeout or math.inf
         self._population_size = population_size
+        if not isinstance(sampler, str | BaseSampler):
+            raise ValueError(
+                f"sampler must be a name or an Optuna sampler, got {sampler!r}. Wrap an "
+                "Algorithm in SwarmSampler."
+            )
         self._is_named = not isinstance(sampler, BaseSampler)
         if not isinstance(sampler, BaseSampler):
             self._sampler = make_sampler(

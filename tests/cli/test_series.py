@@ -94,7 +94,9 @@ def test_changing_the_future_changes_no_earlier_forecast(kelm, series):
 def test_predict_forecasts_from_recent_rows(kelm, series):
     kelm(f"{TUNE} --lags 3 --horizon 2")
     series.tail(5).to_csv("recent.csv", index=False)
-    assert "2 row(s) have too little known past" in kelm("predict run recent.csv --out p.csv")
+    output = kelm("predict run recent.csv --out p.csv")
+    assert "2 row(s) have too little known past" in output
+    assert "2024-03-17 17:00" in output and "2024-03-17 16:00" not in output
     written = pd.read_csv("p.csv", parse_dates=["origin", "target_time"])
     assert written["origin"].iloc[-1] == series["when"].iloc[-1]
     assert written["target_time"].iloc[-1] == pd.Timestamp("2024-03-17 17:00")

@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from sklearn.metrics import root_mean_squared_error
 from sklearn.model_selection import cross_val_score, train_test_split
+from sklearn.neighbors import KNeighborsRegressor
 
 from kelm_models import TunedRegressor
 from kelm_models.estimators.auto.members import member_names
@@ -122,3 +123,11 @@ def test_patience_and_timeout_end_the_search(tmp_path):
     assert len(stopped) < 400
     assert trials(patient.fit(*wavy())) == stopped
     assert len(trials(TunedRegressor("kelm", timeout=1e-9).fit(*wavy()))) == 8
+
+
+def test_a_list_is_a_choice_unless_it_is_two_numbers():
+    params = {"n_neighbors": [1, 4, 16], "weights": ["uniform", "distance"], "p": [1.0, 2.0]}
+    model = TunedRegressor(KNeighborsRegressor(), params=params, n_trials=24).fit(*wavy(60))
+    tried = {name: {trial.params[name] for trial in model.study_.trials} for name in params}
+    assert (tried["n_neighbors"], tried["weights"]) == ({1, 4, 16}, {"uniform", "distance"})
+    assert len(tried["p"]) > 2
