@@ -6,6 +6,7 @@ what is stored. A new field goes last, with a default for the records that lack 
 
 from collections.abc import Sequence
 from dataclasses import fields, is_dataclass
+from functools import cache
 from pkgutil import resolve_name
 from typing import Any
 
@@ -55,7 +56,8 @@ SCHEMA = {
     # From a table to features
     "column": (
         "io.columns.Column",
-        "name role missing date_order aliases verbatim decimal unit span zone first_year dotted",
+        "name role missing date_order aliases verbatim decimal unit span zone first_year dotted "
+        "fills_down",
     ),
     "preprocessor": (
         "features.preprocessor.Preprocessor",
@@ -157,7 +159,13 @@ def from_record(record: Any, arrays: Sequence[NDArray[Any]] = ()) -> Any:
         matrix = sparse.csr_array(parts, tuple(record["shape"]))
         matrix.check_format()  # indices out of bounds would read foreign memory
         return matrix
-    path, keys = SCHEMA[record["tag"] if "tag" in record else _FORMAT_2_TAGS[record["class"]]]
-    kind = resolve_name(f"{__package__}.{path}")
-    names = dict(zip(keys.split(), (field.name for field in fields(kind)), strict=True))
+    kind, names = _class_of(record["tag"] if "tag" in record else _FORMAT_2_TAGS[record["class"]])
     return kind(**{names[key]: from_record(part, arrays) for key, part in record["fields"].items()})
+
+
+@cache
+def _class_of(tag: str) -> tuple[Any, dict[str, str]]:
+    """A tag's class, and the name of the field that each stored key fills."""
+    path, keys = SCHEMA[tag]
+    kind = resolve_name(f"{__package__}.{path}")
+    return kind, dict(zip(keys.split(), (field.name for field in fields(kind)), strict=True))

@@ -9,13 +9,16 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
+from kelm_models.arrays import Array
 from kelm_models.design.expressions import Expression
 from kelm_models.design.goals import Goals, Quantities
+from kelm_models.io.columns import extremes
 from kelm_models.messages import Message, joined, translated
 from optuna_swarm.reporting.figures import GREY, ORANGE, as_text, figure
 from optuna_swarm.reporting.page import Page
 
 _MOST_POINTS, _MOST_NUMBERED, _MOST_PAIRS = 2000, 20, 6
+_LABEL_SIZE = 0.06  # of an axis
 _MOST_LISTED, _SIDE_BY_SIDE = 100, 5
 
 
@@ -116,11 +119,16 @@ def _figure(
         mode="markers",
         marker={"color": GREY, "size": 5, "opacity": 0.5},
     )
-    numbers = [str(n) if n <= _MOST_NUMBERED else "" for n in range(1, len(y(designs)) + 1)]
+    numbers = [str(n) for n in range(1, len(y(designs)) + 1)]
+    n_measured = len(measured.y)
+    points = zip(
+        _shares([*measured.x, *places(designs)]), _shares([*measured.y, *y(designs)]), strict=True
+    )
     own = go.Scatter(
         x=places(designs),
         y=y(designs),
-        text=numbers,
+        text=_legible(numbers, np.array([*points])[n_measured:]),
+        hovertext=numbers,
         name=translated(Message("Designs, with 90% intervals"), language),
         mode="markers+text",
         textposition="middle right",
@@ -137,3 +145,20 @@ def _figure(
     title = Message("{y} against {x}", y=y.text, x=name)
     drawn = figure(translated(title, language), name, y.text, [measured, own])
     return drawn.update_xaxes(type="category") if isinstance(places(designs)[0], str) else drawn
+
+
+def _shares(values: Sequence[Any]) -> Array:
+    """Each value's place along its axis, from 0 to 1."""
+    own = pd.Series(values)
+    places = own.to_numpy(float) if own.dtype.kind in "iuf" else pd.factorize(own)[0]
+    low, high = extremes(np.where(np.isfinite(places), places, np.nan))
+    return (places - low) / (high - low or 1)
+
+
+def _legible(labels: Sequence[str], points: Array) -> list[str]:
+    """The first few labels, without those that would cover an earlier one."""
+    shown: list[int] = []
+    for place in range(min(len(labels), _MOST_NUMBERED)):
+        if (np.abs(points[shown] - points[place]).max(axis=1) > _LABEL_SIZE).all():
+            shown.append(place)
+    return [label if place in shown else "" for place, label in enumerate(labels)]

@@ -63,6 +63,7 @@ class Column:
         first_year: Two-digit years fall into the hundred years from this one. It is ``None`` in a
             model of format 2 or earlier, whose dates in words were read by pandas.
         dotted: The categories that are the same with a full stop after them as without.
+        fills_down: Whether a blank cell means the same as the one above it.
     """
 
     name: str
@@ -77,6 +78,7 @@ class Column:
     zone: str | None = None
     first_year: int | None = None
     dotted: Sequence[str] = ()
+    fills_down: bool = False
 
     @property
     def holds_words(self) -> bool:

@@ -181,6 +181,7 @@ class Dataset:
         return column if column.role == "number" else replace(column, role="category")
 
     def _read_column(self, column: Column) -> Column:
+        column.fills_down = column.name in map(self._named, self.options.fill_down)
         if column.role == "category":
             settle_spellings(column, self.table)
         self.values[column.name] = column.read(self.table, learns=True)

@@ -59,7 +59,7 @@ class Figures:
         """Against the prediction, with a band for the running mean of the intervals."""
         rows = _thinned(results).sort_values("prediction")
         rows = rows.assign(residual=rows["actual"] - rows["prediction"])
-        margins = rows[["lower_90", "upper_90"]].sub(rows["prediction"], axis=0)
+        margins = pd.DataFrame({n: rows[n] - rows["prediction"] for n in ("lower_90", "upper_90")})
         smooth = margins.rolling(1 + len(rows) // 10, center=True, min_periods=1).mean()
         x, name = rows["prediction"].tolist(), self._text(Message("Usual 90% interval"))
         traces = [

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-FORMAT_VERSION = 6
+FORMAT_VERSION = 7
 
 STUDY = "study.db"
 MODEL = "model.skops"

@@ -111,8 +111,8 @@ def _pack(stored: dict[str, Any]) -> bytes:
 def _unpack(content: bytes) -> dict[str, Any]:
     def unpacked(node: dict[str, Any]) -> Any:
         if "file" in node:
-            with archive.open(node["file"]) as member:
-                return np.lib.format.read_array(member, allow_pickle=False)
+            member = io.BytesIO(archive.read(node["file"]))  # one read is quicker than NumPy's four
+            return np.lib.format.read_array(member, allow_pickle=False)
         if isinstance(node["content"], list):
             return list(map(unpacked, node["content"]))
         return json.loads(node["content"])

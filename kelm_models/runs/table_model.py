@@ -13,6 +13,7 @@ from kelm_models.features.domain import NO_INPUTS, Domain, Findings, inputs_of
 from kelm_models.features.preprocessor import Preprocessor
 from kelm_models.io.columns import Column, Role, Values
 from kelm_models.io.reading import Source, read_table
+from kelm_models.io.slips import filled_down
 from kelm_models.io.table import Table, as_text, first_few, is_blank, plain
 from kelm_models.options import FileOptions, PredictOptions
 from kelm_models.predictors.adaptive import AdaptiveInterval
@@ -271,7 +272,9 @@ def _read(models: Sequence[TableModel], rows: Source | Array, options: FileOptio
             )
         whole = table.whole and replace(table.whole, names=names)
         table = replace(table, names=names, aliases=(), whole=whole)
-    return table
+    columns = (c for own in models for c in (*own.preprocessor.needed_columns(), own.target_column))
+    dittos = {c.name_in(table) for c in columns if c and c.fills_down}
+    return filled_down(table, [*filter(table.has, dittos)])
 
 
 def _place_of(name: str, labels: list[Any]) -> int:

@@ -62,11 +62,13 @@ def test_a_slip_in_an_input_is_named_and_widens_no_range(rig):
 @pytest.mark.parametrize("sizes", [[6] * 20, [2, 3, 4, 3] * 10])
 def test_blanks_that_may_mean_the_same_as_above(rig, sizes):
     rig["flow"] = np.random.default_rng(0).choice([200, 250, 300], len(sizes)).repeat(sizes)
-    whole = tune(rig, "whole")
+    whole, expected = tune(rig, "whole"), load_model("whole").predict("data.csv")
     rig["flow"] = rig["flow"].where(rig.index.isin(np.cumsum([0, *sizes])))
     with pytest.raises(ValueError, match=r"--fill-down flow\. .* --role flow=number"):
         tune(rig)
     assert tune(rig, fill_down="flow")["test"] == whole["test"]
+    assert load_model("run").predict("data.csv").tolist() == expected.tolist()
+    assert "updates" not in update_run("run", "data.csv")
     assert "missing" in tune(rig, "gaps", role="flow=number")["columns"]["flow"]
 
 

@@ -24,15 +24,18 @@ from kelm_models import (
     update_run,
 )
 from kelm_models.records import SCHEMA
+from kelm_models.runs.files import FORMAT_VERSION
 from kelm_models.runs.model_file import model_bytes
-from optuna_swarm import BatchedSQLiteStorage, DBOSampler
+from optuna_swarm import BatchedSQLiteStorage, DBOSampler, NGOSampler
+from tests.stored import write
 
 HERE = Path(__file__).parent
 # The test predictions of a forecast lack their history, so its rows stand beside a copy of it.
+# Those of format 7 lack the rows that their blanks repeat, and it has tests of its own.
 MODELS = sorted(
     path
     for path in HERE.glob("format_*/**/*.skops")
-    if path.stem != "rows" and not re.search("(forecast|format_6)/run", path.as_posix())
+    if path.stem != "rows" and not re.search("(forecast|format_6)/run|format_7", path.as_posix())
 )
 
 
@@ -159,6 +162,56 @@ def test_a_forecast_updates_and_resumes(stored):
     found = tune_table(rows[:-8], target="flow", out="format_6/run", trials=16, **options)
     assert (found["trials"], len(found["updates"])) == (16, 2)
     assert trials("format_6/run/study.db")[:8] == before
+
+
+def assert_predicts(run, data, answers):
+    found, expected = load_model(run).predict_frame(data), pd.read_csv(answers)
+    columns = ["prediction", "lower_90", "upper_90"]
+    assert_allclose(found[columns], expected[columns], rtol=1e-6)
+
+
+def test_the_present_format_has_fixtures():
+    metrics = json.loads((HERE / f"format_{FORMAT_VERSION}/run/metrics.json").read_bytes())
+    assert metrics["format_version"] == FORMAT_VERSION
+
+
+@pytest.mark.filterwarnings("ignore::kelm_models.OutsideDataWarning")
+def test_an_updated_run_predicts_undoes_and_resumes(stored, monkeypatch):
+    monkeypatch.chdir("format_7")
+    before = trials("run/study.db")
+    assert_predicts("run", "data.csv", "after_update.csv")
+    assert design_table("run", maximize="strength", n=1)["oven"][0] > 200
+    update_run("run", undo=True)
+    assert_predicts("run", "data.csv", "before_update.csv")
+    tune_table("first.csv", out="run", trials=16, **write.TABLE, **write.MEMBERS)
+    assert (after := trials("run/study.db"))[:8] == before and len(after) == 16
+
+
+@pytest.mark.filterwarnings("ignore::kelm_models.OutsideDataWarning")
+def test_a_forecast_of_several_series_predicts_updates_and_resumes(stored, monkeypatch):
+    monkeypatch.chdir("format_7")
+    assert_predicts("forecast", "later.csv", "forecasts.csv")
+    assert update_run("forecast", "later.csv")["updates"][0]["rows"] == 4
+    assert tune_table("series.csv", out="forecast", trials=16, **write.FORECAST)["trials"] == 16
+
+
+def test_a_study_of_two_objectives_goes_on_as_an_unbroken_one(stored):
+    sampler = NGOSampler(seed=1, n_trials=30, population_size=4, variant="unbiased")
+    unbroken = optuna.create_study(sampler=sampler, directions=["minimize"] * 2)
+    unbroken.optimize(write.beam, 30)
+    with BatchedSQLiteStorage("format_7/sampler.db") as storage:
+        sampler = NGOSampler(variant="unbiased")
+        study = optuna.load_study(study_name="s", storage=storage, sampler=sampler)
+        study.optimize(write.beam, 16)
+    assert_allclose([t.values for t in study.trials], [t.values for t in unbroken.trials])
+
+
+def test_a_comparison_of_format_2_resumes(stored, monkeypatch):
+    monkeypatch.chdir("format_7")
+    before = pd.read_csv("comparison/results.csv")
+    after = compare_table("data.csv", out="comparison", seeds=2, **write.COMPARISON).results
+    assert_allclose(after[after["seed"] == 0]["seconds"], before["seconds"])
+    assert len(after) == 4
 
 
 def test_an_earlier_forecast_scores_and_is_left_as_it_is(stored):
