@@ -9,7 +9,7 @@ from kelm_models.arrays import Array, Labels, Rows
 from kelm_models.design.goals import MISSED, UNSURE, Goals, Quantities, Verdict, squashed
 from kelm_models.design.ignorance import Ignorance
 from kelm_models.design.space import DesignSpace, Input, differences
-from optuna_swarm import AdaptiveEvolution, Draws, minimize
+from optuna_swarm import AdaptiveEvolution, Algorithm, Draws, minimize
 
 # From inputs to those and their results, and to any ignorance of each result.
 Predict = Callable[[dict[str, Labels]], Quantities]
@@ -19,7 +19,8 @@ Doubt = Callable[[Quantities], Mapping[str, Ignorance]]
 _APART = 0.1
 _MOST_RAYS = 12
 _MOST_EXPLORED = 4000
-_MEASURED_STARTS = 300
+_MEASURED_STARTS, _STARTS_AMONG_ISLANDS = 300, 3000
+_CULLING_INTERVAL = 8
 
 
 @dataclass(kw_only=True)
@@ -34,6 +35,27 @@ class _FromStarts(AdaptiveEvolution):
         return points
 
 
+@dataclass(kw_only=True)
+class _Climbers(Algorithm):
+    """Each member takes short steps by itself. Now and then the best quarter replace the worst."""
+
+    starts: Array
+
+    def first_population(self, draws: Draws) -> Array:
+        return self.starts
+
+    def move(self, slot: Any, draws: Draws) -> Array:
+        steps = 0.1 * 20 ** -draws.scalar() * draws.rng.normal(size=draws.shape)
+        return self.previous.points[slot] + steps * draws.mask(0.6)
+
+    def advance(self) -> None:
+        members, ranking = self.members, self.members.ranking()
+        if self.iteration % _CULLING_INTERVAL == _CULLING_INTERVAL - 1:
+            for good, poor in zip(ranking[: len(ranking) // 4], ranking[::-1], strict=False):
+                members.put(poor, members.points[good], members.scores[good])
+        super().advance()
+
+
 class Search:
     """Runs the searches for a set of goals, and keeps every design that they try."""
 
@@ -42,6 +64,9 @@ class Search:
     ) -> None:
         self._space, self._goals, self._predict, self._doubt = space, goals, predict, doubt
         self._rng = np.random.default_rng(seed)
+        # A limit on a result is surely met only close to some of the measured rows. Differences
+        # between such islands lead nowhere, so the search first climbs within the best of them.
+        self._has_islands = doubt is None and goals.has_chance
         self._seen: list[tuple[Array, Quantities, Verdict]] = []
 
     def designs(self, n_wanted: int) -> Quantities:
@@ -50,13 +75,12 @@ class Search:
         if not n_free:
             return self._predict(self._space.decode(np.zeros((1, 0))))
         starts = self._space.encode(measured)
-        promise = (
-            self._goals.judge(measured).losses if self._goals.aims else np.zeros((len(starts), 1))
-        )
-        best = np.argsort(promise, axis=0, kind="stable")[
-            : _MEASURED_STARTS // (2 * promise.shape[1])
-        ]
-        chosen = np.union1d(best, self._rng.permutation(len(starts))[: _MEASURED_STARTS // 2])
+        n_starts = _STARTS_AMONG_ISLANDS if self._has_islands else _MEASURED_STARTS
+        promise = np.zeros((len(starts), 1))
+        if self._goals.aims:
+            promise = self._goals.judge(measured).losses
+        best = np.argsort(promise, axis=0, kind="stable")[: n_starts // (2 * promise.shape[1])]
+        chosen = np.union1d(best, self._rng.permutation(len(starts))[: n_starts // 2])
         n_aims = self._judged(starts[chosen]).losses.shape[1]
         effort = 1 + len(self._goals.limits[:2]) / 2
         n_generations = round(effort * min(28 + 4 * n_free, 120))
@@ -84,27 +108,32 @@ class Search:
         def loss(verdict: Verdict) -> Array:
             return np.where(verdict.faults > 0, verdict.faults, squashed(combine(verdict.losses)))
 
-        points = np.concatenate([own for own, _, _ in self._seen])
-        n_free = points.shape[1]
+        def ranked() -> Array:
+            points = np.concatenate([own for own, _, _ in self._seen])
+            return points[np.argsort(loss(self._all_verdicts()), kind="stable")]
+
+        def search(algorithm: Algorithm, n_generations: int) -> None:
+            minimize(
+                lambda own: loss(self._judged(own)),
+                [(0, 1)] * n_free,
+                algorithm,
+                variant="published",
+                n_trials=size * n_generations,
+                population_size=size,
+                seed=int(self._rng.integers(2**32)),
+                vectorized=True,
+            )
+
+        n_free = len(self._space.free)
         size = min(20 + 4 * n_free, 60)
-        order = np.argsort(loss(self._all_verdicts()), kind="stable")
+        if self._has_islands:
+            firsts = np.sort(np.unique(points := ranked(), axis=0, return_index=True)[1])
+            search(_Climbers(starts=points[np.resize(firsts, size)]), n_generations // 2)
         # Points of an earlier search lie close together, so only some of the best are taken.
-        starts = points[order[np.arange(size // 2) ** (1 + (len(self._seen) > 1)) % len(order)]]
-        minimize(
-            lambda own: loss(self._judged(own)),
-            [(0, 1)] * n_free,
-            _FromStarts(
-                starts=starts,
-                mutation_factor=(0.8, 0.5),
-                crossover_rate=(0.7, 0.9),
-                restart_after=None,
-            ),
-            variant="published",
-            n_trials=size * n_generations,
-            population_size=size,
-            seed=int(self._rng.integers(2**32)),
-            vectorized=True,
-        )
+        points, places = ranked(), np.arange(size // 2) ** (1 + (len(self._seen) > 1))
+        rates: Any = {"mutation_factor": (0.8, 0.5), "crossover_rate": (0.7, 0.9)}
+        starts = points[places % len(points)]
+        search(_FromStarts(starts=starts, restart_after=None, **rates), n_generations)
 
     def _judged(self, points: Array) -> Verdict:
         designs = self._predict(self._space.decode(points))

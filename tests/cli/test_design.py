@@ -319,3 +319,16 @@ def test_the_command_its_page_and_the_files_that_it_spares(run, mixes, kelm, tab
     pd.read_csv("d.csv").assign(measured=50).to_csv("d.csv", index=False)
     for out in ("d.csv", "data.csv", f"{run}/report.csv", f"{run}/test_predictions.csv"):
         assert "would overwrite" in kelm(line.replace("d.csv", out), fails=True)
+
+
+@pytest.mark.slow
+def test_a_search_beats_every_measured_row_that_meets_the_limits(shared_data, tmp_path):
+    """Concrete mixes lie in clusters, so the sure designs are islands."""
+    mixes = pd.read_csv(shared_data / "concrete.csv").rename(columns={"age_days": "age"})
+    cement, strength = mixes.columns[[0, -1]]
+    tune_table(mixes, target=strength, out=tmp_path, model="hkelm", trials=24)
+    asked = {"minimize": cement, "where": f"{strength}>=45", "fix": "age=28", "n": 1}
+    listed = design_table(tmp_path, candidates=mixes.assign(age=28), **asked)
+    assert listed["chance"].iloc[0] >= 0.9
+    for seed in range(3):
+        assert design_table(tmp_path, seed=seed, **asked)[cement][0] < listed[cement].iloc[0]
