@@ -39,10 +39,8 @@ class PairedTests:
 
     @property
     def losses(self) -> Array:
-        """The scores such that lower is better. Infinite ones are cut, so that they tie."""
-        return self.scores.to_numpy(float).clip(-1e300, 1e300) * (
-            -1 if self.higher_is_better else 1
-        )
+        """The scores such that lower is better."""
+        return self.scores.to_numpy(float) * (-1 if self.higher_is_better else 1)
 
     @cached_property
     def ranks(self) -> pd.Series:
@@ -60,7 +58,7 @@ class PairedTests:
         losses = pd.DataFrame(self.losses, columns=self.scores.columns)
         rows: list[tuple[str, float, float | None]] = []
         for name in losses.columns.drop(self.reference):
-            gains = (losses[self.reference] - losses[name]).to_numpy()
+            gains = statistics.gains(losses[self.reference].to_numpy(), losses[name].to_numpy())
             if {name, self.reference} & set(self.repeated):
                 rows.append((name, math.nan, None))
             elif self.overlap is None:
@@ -114,7 +112,7 @@ class PairedTests:
             return [
                 Message("There is only {reference}, so nothing is tested.", reference=reference)
             ]
-        if not np.ptp(self.losses, axis=1).any():
+        if statistics.all_tie(self.losses):
             return [Message("All tie throughout, so nothing differs significantly.")]
         found: list[str] = [
             Message(

@@ -70,7 +70,7 @@ def boxes(paired: PairedTests, score_name: str, language: str, *, is_linear: boo
         "ticktext": [wrapped(name, 12) for name in scores],
     }
     drawn.update_xaxes(type="category", **ticks)
-    if not is_linear and 0 < 100 * scores.min(axis=None) < scores.max(axis=None):
+    if not is_linear and 0 < scores.min(axis=None) < scores.max(axis=None) / 100:
         drawn.update_yaxes(_LOGARITHMIC)
     return drawn.update_layout(showlegend=False)
 

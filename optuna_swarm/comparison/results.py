@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import pandas as pd
 
-from optuna_swarm.comparison import report
+from optuna_swarm.comparison import report, statistics
 from optuna_swarm.comparison.paired_tests import PairedTests
 from optuna_swarm.comparison.runs import RunResult
 from optuna_swarm.comparison.samplers import NO_VARIANT, UNTUNED
@@ -119,10 +119,12 @@ class Comparison:
         is_alone = (rivals.transform("size") == 1) & (results["variant"] == UNTUNED.variant)
         ranks = rivals.rank(ascending=not self.higher_is_better).mask(is_alone)
         best = "max" if self.higher_is_better else "min"
-        columns = {name: (score, name) for name in ("mean", "std", "median")}
-        columns |= {"best": (score, best), "rank": ("rank", "mean")}
+        moments = {"mean": statistics.mean, "std": statistics.std}
+        columns: dict[str, tuple[str, Any]] = {name: (score, f) for name, f in moments.items()}
+        columns |= {"median": (score, statistics.median), "best": (score, best)}
+        columns |= {"rank": ("rank", "mean")}
         tests = results.filter(regex="^test_").astype(float).dropna(axis=1, how="all")
-        columns |= {f"{name}_{how}": (name, how) for name in tests for how in ("mean", "std")}
+        columns |= {f"{name}_{how}": (name, f) for name in tests for how, f in moments.items()}
         keys = ["problem"] * self.is_suite + ["model", "sampler", "variant"]
         runs = results.assign(rank=ranks, **tests).groupby(keys, sort=False)
         summary = runs.agg(**columns, seconds=("seconds", "mean")).reset_index()

@@ -1,6 +1,12 @@
-"""Paired tests on losses of shape (seeds, contenders). Lower is better throughout."""
+"""Summaries of scores, and paired tests on losses of shape (seeds, contenders).
+
+Lower is better throughout. Scores span the whole range of floats, where squares and sums underflow
+or overflow, so summaries use the exact arithmetic of the standard library.
+"""
 
 import math
+import statistics
+from collections.abc import Iterable
 
 import numpy as np
 from scipy import stats
@@ -8,6 +14,41 @@ from scipy import stats
 from optuna_swarm.algorithms.draws import Array
 
 LEVEL = 0.05
+
+
+def mean(scores: Iterable[float]) -> float:
+    known = _known(scores)
+    return statistics.mean(known) if known else math.nan
+
+
+def median(scores: Iterable[float]) -> float:
+    known = sorted(_known(scores))
+    return mean(known[(len(known) - 1) // 2 : len(known) // 2 + 1])
+
+
+def std(scores: Iterable[float]) -> float:
+    """Return the sample's standard deviation, or NaN for a single score or an infinite one."""
+    known = _known(scores)
+    if len(known) < 2 or not all(map(math.isfinite, known)):
+        return math.nan
+    try:
+        return statistics.stdev(known)
+    except OverflowError:
+        return math.inf
+
+
+def _known(scores: Iterable[float]) -> list[float]:
+    return [float(score) for score in scores if not math.isnan(score)]
+
+
+def gains(before: Array, after: Array) -> Array:
+    """Return by how much each loss fell. Two infinite losses tie."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        return np.where(before == after, 0.0, before - after)
+
+
+def all_tie(losses: Array) -> bool:
+    return bool((losses == losses[:, :1]).all())
 
 
 def mean_ranks(losses: Array) -> Array:
@@ -19,7 +60,7 @@ def friedman(losses: Array) -> float | None:
     n_seeds, n_contenders = losses.shape
     if n_contenders < 3 or n_seeds < 2:
         return None
-    if not np.ptp(losses, axis=1).any():
+    if all_tie(losses):
         return 1.0
     return float(stats.friedmanchisquare(*losses.T).pvalue)
 
@@ -29,8 +70,8 @@ def wilcoxon(differences: Array) -> tuple[float, float]:
     unequal = differences[differences != 0]
     if not len(unequal):
         return 1.0, 0.0
-    ranks = stats.rankdata(np.abs(unequal))
-    return float(stats.wilcoxon(unequal).pvalue), float(ranks @ np.sign(unequal) / ranks.sum())
+    signed = stats.rankdata(np.abs(unequal)) * np.sign(unequal)
+    return float(stats.wilcoxon(signed).pvalue), float(signed.sum() / np.abs(signed).sum())
 
 
 def corrected_t(differences: Array, overlap: float) -> tuple[float, float | None]:
@@ -40,10 +81,10 @@ def corrected_t(differences: Array, overlap: float) -> tuple[float, float | None
     """
     if len(differences) < 2 or not differences.any():
         return 1.0, None if differences.any() else 0.0
-    if not (spread := differences.std(ddof=1)):
-        # The t statistic is not defined for a constant difference, so only its sign is tested.
+    if not 0 < (spread := std(differences)) < math.inf:
+        # A constant or infinite difference has no t statistic, so its signed ranks are tested.
         return wilcoxon(differences)[0], None
-    effect = differences.mean() / spread
+    effect = mean(differences) / spread
     t = effect / math.sqrt(1 / len(differences) + overlap)
     return float(2 * stats.t.sf(abs(t), len(differences) - 1)), float(effect)
 

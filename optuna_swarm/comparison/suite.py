@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from optuna_swarm.comparison import statistics
@@ -36,7 +35,7 @@ class Suite:
     def ranks(self) -> pd.DataFrame:
         """For each problem and sampler, the rank of its mean score. Equals share their ranks."""
         rows = {
-            name: tests.scores.mean().rank(ascending=not tests.higher_is_better)
+            name: tests.scores.apply(statistics.mean).rank(ascending=not tests.higher_is_better)
             for name, tests in self.contests.items()
         }
         return pd.DataFrame(rows).T
@@ -60,12 +59,8 @@ class Suite:
             ranks = self.ranks.loc[name]
             outcomes = (tests.outcomes.get(label) if tests.can_decide else None for label in labels)
             rows += [
-                [name, Message("mean"), *_marked(tests.scores.mean(), ranks)],
-                [
-                    name,
-                    Message("std"),
-                    *tests.scores.replace([np.inf, -np.inf], np.nan).std(skipna=False),
-                ],
+                [name, Message("mean"), *_marked(tests.scores.apply(statistics.mean), ranks)],
+                [name, Message("std"), *tests.scores.apply(statistics.std)],
                 [name, Message("rank"), *ranks],
                 [name, Message("test"), *(None if o is None else _OUTCOMES[o] for o in outcomes)],
             ]
@@ -106,7 +101,7 @@ class Suite:
                 [self.contests[name].losses[:, self.ranks.columns.get_loc(label)] for name in names]
                 for names in (self.twins, self.twins.values())
             )
-            found = [statistics.wilcoxon(b - a) for a, b in zip(given, moved, strict=True)]
+            found = map(statistics.wilcoxon, map(statistics.gains, moved, given))
             effects = [effect for p, effect in found if p < statistics.LEVEL]
             ranks = (tests.ranks[label] for tests in self.overall)
             rows.append([label, *ranks, sum(e > 0 for e in effects), sum(e < 0 for e in effects)])

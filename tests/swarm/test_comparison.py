@@ -50,6 +50,8 @@ def test_values_from_the_literature_and_by_hand():
     assert critical_difference(14, 4) == pytest.approx(1.25, abs=0.005)  # Demšar 2006
     t = 2 / np.sqrt((1 / 3 + 0.25) * 1)
     assert corrected_t(np.array([1.0, 2, 3]), 0.25) == pytest.approx((2 * stats.t.sf(t, 2), 2))
+    for scale in (1e-205, 1e205):
+        assert corrected_t(scale * np.array([1, 2, 3]), 0.25)[1] == pytest.approx(2)
     for n_tests in (1, 3, 5, 9):
         enough, too_few = (
             stats.wilcoxon(range(1, seeds_needed(n_tests) + k)).pvalue for k in (1, 0)

@@ -266,3 +266,18 @@ def test_a_run_without_a_finite_value_ranks_last(lost, tmp_path):
     assert_allclose(narrow.ranks, narrow.scores.rank(axis=1).mean())
     assert not narrow.tests.isna().any(axis=None) and "All tie" in first.contests[1].findings()[0]
     assert "found no finite value" in first.cautions()[0]
+
+
+@pytest.mark.parametrize("exponent", [-680, 680, 1021])
+def test_tiny_and_huge_scores_have_the_statistics_of_ordinary_ones(exponent):
+    def compared(scale):
+        problem = Problem(lambda x: scale * (4 + x[:, 0] ** 2 / 8), BOUNDS, vectorized=True)
+        return compare({"F": problem}, ["de:published"], n_trials=200, seeds=6, n_jobs=1)
+
+    plain, scaled = compared(1), compared(scale := 2.0**exponent)
+    values = np.reshape(scores(scaled), (2, 6)) / scale
+    for name, how in {"mean": np.mean, "std": stats.tstd, "median": np.median}.items():
+        assert_allclose(scaled.summary[name] / scale, how(values, axis=1))
+        if name != "median":
+            assert scaled.suite.table.loc["F"].loc[name].tolist() == scaled.summary[name].tolist()
+    assert scaled.contests[0].tests.equals(plain.contests[0].tests)
