@@ -2,15 +2,15 @@
 
 import uuid
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from optuna import Study
+from optuna import Study, create_study
 from optuna.distributions import CategoricalDistribution
-from optuna.storages import BaseStorage
+from optuna.storages import BaseStorage, InMemoryStorage
 from optuna.trial import FrozenTrial, create_trial
 
 from kelm_models.features.split_data import SplitData
@@ -34,7 +34,8 @@ from kelm_models.runs.settings import (
     table_model,
 )
 from kelm_models.tuning.objective import Objective
-from kelm_models.tuning.tuner import Tuner
+from kelm_models.tuning.tuner import _MOST_NESTED_TRIALS, Tuner, n_complete
+from kelm_models.tuning.validation import validation_scores
 from optuna_swarm import (
     Comparison,
     ComparisonRun,
@@ -60,7 +61,8 @@ def compare_table(
     """Compare samplers and models on a table, as ``kelm compare`` does. The same call resumes.
 
     With one model, all runs share one split and its folds. With several, or with untuned
-    ones, each seed draws its own.
+    ones, each seed draws its own. Beside names, ``samplers`` takes all that
+    :func:`optuna_swarm.compare` takes, such as your own algorithms, in a list or a dict by name.
 
     Args:
         data: A file's path or a DataFrame.
@@ -83,6 +85,7 @@ def compare_table(
         >>> sorted(comparison.summary["sampler"])
         ['dbo', 'random']
     """
+    own_samplers = _own_samplers_from(options)
     out, reading, given = Path(out), DataOptions.taken_from(options), CompareOptions(**options)
     check_not_overwritten([data, reading.test_data], (out / name for name in Comparison.FILES))
     models, untuned = (
@@ -111,10 +114,11 @@ def compare_table(
     }
     # As in a run's settings, these are stored only when they are set.
     optional = {"population": given.population, "target range": given.target_range}
+    command = command_line("compare", data, dataset.target.name, out, reading, given)
     try:
         return run_comparison(
             job,
-            given.samplers,
+            given.samplers if own_samplers is None else own_samplers,
             models=models,
             untuned=untuned,
             variant=given.variant,
@@ -145,11 +149,48 @@ def compare_table(
                 joined([split_in_words(split), sharing], " "),
                 *notes(split),
             ),
-            command=command_line("compare", data, dataset.target.name, out, reading, given),
+            command=command if own_samplers is None else None,
             language=given.language,
         )
     finally:
         _prepared.cache_clear()
+
+
+def _own_samplers_from(options: dict[str, Any]) -> Any:
+    """Remove and return the samplers, if they are more than the names that a command line holds."""
+    if isinstance(samplers := options.get("samplers", ""), str):
+        return None
+    if isinstance(samplers, Iterable) and not isinstance(samplers, Mapping):
+        options["samplers"] = samplers = list(samplers)
+        if all(isinstance(sampler, str) for sampler in samplers):
+            return None
+    return options.pop("samplers")
+
+
+class _RunTuner(Tuner):
+    """Tunes with the sampler of a run, and treats it as a named one in whatever form it was given.
+
+    A plain :class:`Tuner` leaves the seeding of a sampler object to its owner, and validates it by
+    searches with DBO. In a comparison, that would rank every such sampler by DBO's results.
+    """
+
+    def __init__(self, objective: Objective, run: ComparisonRun, n_trials: int) -> None:
+        super().__init__(
+            objective, sampler="random", variant=None, n_trials=n_trials, seed=run.seed, n_jobs=1
+        )
+        self._run, self._sampler = run, run.make_sampler(n_trials)
+
+    def validate(self, study: Study) -> dict[str, float]:
+        n_trials = min(n_complete(study), _MOST_NESTED_TRIALS)
+
+        def search(objective: Objective) -> Mapping[str, Any]:
+            nested = create_study(storage=(storage := InMemoryStorage()))
+            _RunTuner(objective, self._run, n_trials)._search(nested, storage, None)
+            return nested.best_params
+
+        with reproducible_threads(self.n_threads), warnings.catch_warnings():
+            warnings.simplefilter("ignore", SmallBudgetWarning)  # these budgets are not the user's
+            return validation_scores(self.objective, study, search)
 
 
 @dataclass(frozen=True)
@@ -193,19 +234,10 @@ class _TuningJob:
 
     def __call__(self, run: ComparisonRun, study: Study, storage: BaseStorage) -> Scores:
         data, objective = self._prepared(run)
-        is_tuned = run.entrant.name != "untuned"
-        if not is_tuned and not study.get_trials(deepcopy=False):
+        if run.entrant.is_untuned and not study.get_trials(deepcopy=False):
             objective.claim(study)
             study.add_trial(_untuned_trial(objective))
-        tuner = Tuner(
-            objective,
-            sampler=run.entrant.name if is_tuned else "random",
-            variant=run.entrant.variant if is_tuned else None,
-            n_trials=self.options.trials if is_tuned else 1,
-            seed=run.seed,
-            n_jobs=1,
-            population_size=self.options.population,
-        )
+        tuner = _RunTuner(objective, run, 1 if run.entrant.is_untuned else self.options.trials)
         calibrates = objective.metric.needs_probabilities
         with warnings.catch_warnings(action="ignore", category=SmallBudgetWarning):  # it is noted
             best = tuner.tune(study, storage, calibrates=calibrates)

@@ -77,7 +77,7 @@ def name_samplers(
     names: dict[Any, str] = {kind: name for name, kind in (SAMPLERS | OPTUNA_SAMPLERS).items()}
     if variant is not None:
         check_variant(variant)
-    if isinstance(samplers, str | BaseSampler | Algorithm):
+    if isinstance(samplers, str | type | BaseSampler | Algorithm):
         samplers = [samplers]
     given = samplers.items() if isinstance(samplers, Mapping) else (("", s) for s in samplers)
     named, has_random = [], False

@@ -8,8 +8,9 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
-from kelm_models import tune_table
+from kelm_models import compare_table, tune_table
 from kelm_models.tuning.recipes import RECIPES
+from optuna_swarm import StaleError, Whales
 from tests.cli.processes import running
 from tests.environment import posix_only, wait_until
 
@@ -146,3 +147,25 @@ def test_other_groups_are_not_served_the_old_numbers(kelm, table):
     kelm(f"{line} --out alone")
     assert results("shared").equals(results("alone")) and not results("alone").equals(before)
     assert "target range" in kelm(f"{line} --out alone --target-range 0:9", fails=True)
+
+
+class OwnWhales(Whales):
+    reach = 2
+
+    @property
+    def convergence_factor(self):
+        return self.reach / 2 * super().convergence_factor
+
+
+def test_a_sampler_in_any_form_equals_its_name_and_an_edited_rule_is_refused(table, monkeypatch):
+    samplers = {"WOA": "woa", "own": OwnWhales, "a": "nsga2", "b": optuna.samplers.NSGAIISampler()}
+    options = {"target": "strength", "out": "c", "models": "kelm", "untuned": "kelm", "jobs": 1}
+    options |= {"variant": "published", "population": 4, "trials": 12, "seeds": 1}
+    compare_table(table, samplers=samplers, **options)
+    runs = results("c").set_index("sampler").drop(columns="variant")
+    assert runs.loc["own"].equals(runs.loc["WOA"]) and runs.loc["a"].equals(runs.loc["b"])
+    assert runs.index.tolist() == [*samplers, "random", "untuned"]
+    assert "kelm compare" not in Path("c/report.html").read_text("utf-8")
+    monkeypatch.setattr(OwnWhales, "reach", 1)
+    with pytest.raises(StaleError, match="stored run of own"):
+        compare_table(table, samplers=samplers, **options)
