@@ -80,9 +80,8 @@ def compare(
     Raises:
         StaleError: If a stored run is not what the objective and the sampler would give now.
         ValueError: If ``out`` holds other files or a comparison with other settings, if a
-            sampler cannot search several objectives, or if a run on an Optuna objective ends
-            without a finite, feasible value. With several objectives such a run scores 0, unless
-            all runs end so, and on a :class:`Problem` it ranks last.
+            sampler cannot search several objectives, or if no run on several objectives has a
+            finite, feasible trial. Otherwise a run without one ranks last.
 
     Example:
         >>> def sphere(trial):

@@ -1,5 +1,6 @@
 """Comparing samplers and models on studies that the caller runs."""
 
+import math
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -104,8 +105,8 @@ def run_comparison(
 
     Raises:
         ValueError: If ``out`` holds other files or an outdated comparison, if a
-            sampler cannot search several objectives, or if a run ends without a finite, feasible
-            value. With several objectives such a run scores 0, unless all runs end so.
+            sampler cannot search several objectives, or if no run on several objectives has a
+            finite, feasible trial. Otherwise a run without one ranks last.
 
     Example:
         >>> def optimize(run, study, storage):
@@ -168,19 +169,16 @@ def run_comparison(
         }
 
     def summarise(results: list[RunResult]) -> Comparison:
-        if to_score:
-            flip = np.vectorize(to_score, otypes=[float])
-            results = [
-                replace(r, steps=replace(r.steps, values=flip(r.steps.values))) for r in results
-            ]
-        scored = ScoredRuns(results)
+        maximizes = plan.maximizes if higher_is_better is None else higher_is_better
         if plan.has_fronts:
             scored = score_fronts(results, plan.directions, plan.measure)
+        else:
+            scored = ScoredRuns([_as_scores(result, to_score, maximizes) for result in results])
         is_tested = test_metric and results[0].test.get(test_metric) is not None
         return Comparison(
             scored.runs,
             plan.reference,
-            plan.maximizes if higher_is_better is None else higher_is_better,
+            maximizes,
             score_name=score_name,
             test_metric=test_metric if is_tested else None,
             overlap=overlap,
@@ -202,3 +200,16 @@ def run_comparison(
         n_jobs=n_jobs,
         progress=progress,
     )
+
+
+def _as_scores(
+    result: RunResult, to_score: Callable[[float], float] | None, higher_is_better: bool
+) -> RunResult:
+    """Turn a run's values into scores. A run without a finite value gets the worst there is."""
+    values, validation = result.steps.values, result.validation
+    if not math.isfinite(values[-1]):
+        worst = -math.inf if higher_is_better else math.inf
+        values, validation = np.full_like(values, worst), None if validation is None else worst
+    elif to_score:
+        values = np.vectorize(to_score, otypes=[float])(values)
+    return replace(result, steps=replace(result.steps, values=values), validation=validation)

@@ -248,7 +248,12 @@ class Comparison:
                         needed=shortfall.n_needed,
                     )
                 )
-        if n_lost := sum(not math.isfinite(result.score) for result in self.runs):
+        n_infeasible, n_lost = _count_lost(self.runs)
+        if n_infeasible:
+            found.append(
+                Message("{n} run(s) found no feasible point, and rank last.", n=n_infeasible)
+            )
+        if n_lost:
             found.append(Message("{n} run(s) found no finite value, and rank last.", n=n_lost))
         if n_old := sum(not result.is_current for result in self.runs):
             found.append(
@@ -334,12 +339,21 @@ def _are_repeats(runs: Sequence[RunResult]) -> bool:
     )
 
 
+def _count_lost(runs: Sequence[RunResult]) -> tuple[int, int]:
+    """Return how many runs found no feasible point, and how many others no finite value."""
+    n_infeasible = sum(run.is_infeasible for run in runs)
+    return n_infeasible, sum(not math.isfinite(run.score) for run in runs) - n_infeasible
+
+
 def _note(runs: Sequence[RunResult]) -> str:
     n_trials = runs[0].steps.length
     if shortfall := runs[0].run.entrant.shortfall(n_trials):
         if n_trials <= shortfall.n_random:
             return Message("only its random first generation")
         return Message("under two generations")
-    if n_lost := sum(not math.isfinite(run.score) for run in runs):
-        return Message("{n} run(s) found no finite value", n=n_lost)
+    n_infeasible, n_lost = _count_lost(runs)
+    losses = [Message("{n} run(s) found no feasible point", n=n_infeasible)] * bool(n_infeasible)
+    losses += [Message("{n} run(s) found no finite value", n=n_lost)] * bool(n_lost)
+    if losses:
+        return joined(losses)
     return Message("the same run for every seed") if _are_repeats(runs) else ""

@@ -101,7 +101,8 @@ class RunResult:
 
     Attributes:
         run: The run's model, sampler and seed.
-        params: The parameters of the best trial. With several objectives there is none.
+        params: The parameters of the best trial. With several objectives, or without a feasible
+            trial, there is none.
         test: Test metrics by name, if there are any.
         seconds: The time that the run took, since it was last resumed.
         steps: :attr:`curve`, in compact form.
@@ -110,6 +111,7 @@ class RunResult:
         front: With several objectives, the feasible trials on the run's Pareto front.
         losses: With several objectives, a row for each trial, from which the curve is measured.
         is_current: False if it was stored by a release whose samplers may take other steps.
+        is_infeasible: Whether all complete trials broke a constraint, with one objective.
     """
 
     run: ComparisonRun
@@ -122,6 +124,7 @@ class RunResult:
     front: list[FrozenTrial] = field(default_factory=list, repr=False)
     losses: Array = field(default_factory=lambda: np.empty((0, 0)), repr=False)
     is_current: bool = field(default=True, repr=False)
+    is_infeasible: bool = field(default=False, repr=False)
 
     @property
     def curve(self) -> list[float]:

@@ -210,16 +210,22 @@ class StudyRunner(Runner):
             front = [trials[place] for place in np.flatnonzero(is_on_front(losses))]
             return found | {"params": {}, "steps": Steps.of([]), "front": front, "losses": losses}
         values = [trial.value if is_feasible(trial) else math.nan for trial in trials]
-        best_of = np.fmax if self._directions == [StudyDirection.MAXIMIZE] else np.fmin
+        maximizes = self._directions == [StudyDirection.MAXIMIZE]
+        best_of, worst = (np.fmax, -math.inf) if maximizes else (np.fmin, math.inf)
         curve = best_of.accumulate(np.array(values, float))
-        if not np.isfinite(curve[-1]):
+        if curve[-1] == -worst:
             raise ValueError(
-                f"The run {study.study_name} has no finite best value, so it cannot be compared. "
-                "Give a point that breaks a rule a finite penalty, or raise n_trials."
+                f"The run {study.study_name} has the best value {curve[-1]}, so it cannot be "
+                f"compared. Give a point that breaks a rule the value {worst}, or a constraint."
             )
-        best = trials[values.index(curve[-1])]
+        params = {}
+        if is_lost := math.isnan(curve[-1]):  # No trial counts, so the run ranks last.
+            curve[-1] = worst
+        else:
+            params = trials[values.index(curve[-1])].params
         return found | {
-            "params": best.params,
+            "params": params,
+            "is_infeasible": is_lost and any(t.state == TrialState.COMPLETE for t in trials),
             "steps": Steps.of(curve),
             "validation": stored.get("validation"),
         }

@@ -229,3 +229,33 @@ def test_names_stay_text_in_every_summary(tmp_path):
     assert r"\_a\_ \\x1b\[31m\|\&amp;\$x\$" in str(comparison)
     for file in ("summary.md", "summary.tex", "suite.tex"):
         assert "\x1b" not in (tmp_path / file).read_text()
+
+
+@pytest.mark.parametrize(("direction", "sign"), [("minimize", 1), ("maximize", -1)])
+def test_a_run_without_a_feasible_trial_ranks_last(direction, sign, tmp_path):
+    def narrow(trial):
+        x = trial.suggest_float("x", 0, 1)
+        trial.set_constraint("edge", 0.9 - x)
+        return sign * x
+
+    options = {"n_trials": 8, "seeds": 4, "direction": direction, "n_jobs": 1, "out": tmp_path}
+    first, again = (compare(narrow, ["tpe"], **options) for _ in range(2))
+    lost = [run for run in first.runs if not run.params]
+    assert 0 < len(lost) < 8 and {run.score for run in lost} == {sign * np.inf}
+    assert again.results.equals(first.results)
+    losses = sign * first.contests[0].scores.to_numpy()
+    assert_allclose(first.summary["rank"], stats.rankdata(losses, axis=1).mean(axis=0))
+    assert first.cautions() == [f"{len(lost)} run(s) found no feasible point, and rank last."]
+
+
+def test_no_score_of_the_callers_lifts_a_run_without_a_feasible_trial():
+    def optimize(run, study, storage):
+        trial = study.ask()
+        trial.set_constraint("seed", run.seed)
+        study.tell(trial, 1)
+        return {"validation": 0.5}
+
+    options = {"models": ["a"], "seeds": 2, "n_trials": 1, "settings": {}, "n_jobs": 1}
+    options |= {"to_score": lambda loss: 1 / loss, "higher_is_better": True, "validates": True}
+    comparison = run_comparison(optimize, ["random"], **options)
+    assert [run.score for run in comparison.runs] == [0.5, -np.inf]
