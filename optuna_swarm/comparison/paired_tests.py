@@ -27,6 +27,7 @@ class PairedTests:
         overlap: Test rows / training rows, if the seeds stand for overlapping splits.
         repeated: The contenders that did the same run with every seed, and so cannot be tested.
         over_problems: Whether the rows are problems.
+        baseline: The random search among the contenders, if nobody asked for it.
     """
 
     title: str
@@ -36,6 +37,7 @@ class PairedTests:
     overlap: float | None = None
     repeated: tuple[str, ...] = ()
     over_problems: bool = False
+    baseline: str | None = None
 
     @property
     def losses(self) -> Array:
@@ -48,8 +50,25 @@ class PairedTests:
 
     @cached_property
     def friedman(self) -> float | None:
-        """Friedman's p-value, or ``None`` if the test does not apply, as on overlapping splits."""
-        tested = self.losses[:, ~self.scores.columns.isin(self.repeated)]
+        """Friedman's p-value, or ``None`` if the test does not apply, as on overlapping splits.
+
+        A baseline that always loses would make it significant alone, so that is left out if the
+        other contenders are enough for the test.
+        """
+        return self._friedman_without(self.baseline if self.omits_baseline else None)
+
+    @cached_property
+    def friedman_of_all(self) -> float | None:
+        """Friedman's p-value with the baseline."""
+        return self._friedman_without(None)
+
+    @cached_property
+    def omits_baseline(self) -> bool:
+        """Whether there is a baseline, and :attr:`friedman` does not cover it."""
+        return self.baseline is not None and self._friedman_without(self.baseline) is not None
+
+    def _friedman_without(self, name: str | None) -> float | None:
+        tested = self.losses[:, ~self.scores.columns.isin([*self.repeated, name])]
         return statistics.friedman(tested) if self.overlap is None else None
 
     @cached_property
@@ -128,11 +147,7 @@ class PairedTests:
             for side in (1, -1)
         )
         if self.friedman is not None:
-            verdict = Message("some differ")
-            if self.friedman >= LEVEL:
-                verdict = Message("no significant difference among all of them together")
-            p = shown(self.friedman)
-            found.append(Message("Friedman test: p = {p}, {verdict}.", p=p, verdict=verdict))
+            found.append(self._friedman_finding(self.friedman))
         if better:
             found.append(
                 Message(
@@ -155,13 +170,32 @@ class PairedTests:
             )
         return found
 
+    def _friedman_finding(self, p: float) -> Message:
+        verdict = Message("some differ")
+        if p >= LEVEL:
+            verdict = Message("no significant difference among all of them together")
+        values = {"p": shown(p), "verdict": verdict}
+        if self.omits_baseline:
+            return Message("Friedman test without random search: p = {p}, {verdict}.", **values)
+        if self.baseline is None:
+            return Message("Friedman test: p = {p}, {verdict}.", **values)
+        return Message(
+            "Friedman test with random search, which can decide it alone: p = {p}, {verdict}.",
+            **values,
+        )
+
     def recommendation(self) -> str:
         """Return a sentence that names a winner only if it is significantly ahead of all."""
         leader = self.ranks.idxmin()
         from_leader = replace(self, reference=leader)
-        beaten = [name for name, outcome in from_leader.outcomes.items() if outcome < 0]
-        # The leader is picked after the fact, so its lead counts only if Friedman's test agrees.
-        if not beaten or (self.friedman or 0) >= LEVEL:
+        # The leader is picked after the fact, so a lead counts only if a Friedman test that covers
+        # both contenders agrees.
+        beaten = []
+        for name, outcome in from_leader.outcomes.items():
+            p = self.friedman_of_all if self.baseline in (leader, name) else self.friedman
+            if outcome < 0 and (p or 0) < LEVEL:
+                beaten.append(name)
+        if not beaten:
             if from_leader.outcomes and not from_leader.can_decide:
                 return joined([Message("No winner can be named."), from_leader._too_few()], " ")
             return Message("No winner can be named: none is shown to be ahead of the others.")
@@ -192,8 +226,9 @@ class PairedTests:
 
     def _too_few(self) -> Message:
         return Message(
-            "Too few {rows}: with {count}, no pair could be told apart. That takes at "
+            "Too few {rows}: with {count}, {test} could tell no pair apart. That takes at "
             "least {needed}.",
+            test=Message("Wilcoxon's test") if self.overlap is None else Message("the t-test"),
             rows=Message("problems") if self.over_problems else Message("seeds"),
             count=len(self.scores),
             needed=self.needed,

@@ -11,7 +11,14 @@ from optuna_swarm.comparison.statistics import LEVEL
 from optuna_swarm.comparison.suite import Suite
 from optuna_swarm.reporting.messages import Message, joined, translated
 from optuna_swarm.reporting.page import Page
-from optuna_swarm.reporting.tables import as_csv, as_latex, as_markdown, markdown_text, shown
+from optuna_swarm.reporting.tables import (
+    as_csv,
+    as_latex,
+    as_markdown,
+    latex_text,
+    markdown_text,
+    shown,
+)
 
 if TYPE_CHECKING:
     from optuna_swarm.comparison.results import Comparison
@@ -64,11 +71,19 @@ def file_contents(comparison: Comparison) -> dict[str, bytes]:
     ]
     files = dict(zip(FILES, contents, strict=True))
     if suite := comparison.suite:
-        table = _translated_table(_suite_table(suite, suite.rows()), comparison.language)
-        latex = "% This needs \\usepackage{longtable}.\n" + as_latex(*table, kind="longtable")
-        contents = [as_csv(["problem", "statistic", *suite.ranks], suite.rows()), latex.encode()]
-        files |= zip(SUITE_FILES, contents, strict=True)
+        table = as_csv(["problem", "statistic", *suite.ranks], suite.all_rows())
+        files |= zip(SUITE_FILES, [table, _suite_latex(comparison, suite).encode()], strict=True)
     return files
+
+
+def _suite_latex(comparison: Comparison, suite: Suite) -> str:
+    blocks, language = [], comparison.language
+    for kind, content in _problem_parts(comparison, suite):
+        if kind == "table":
+            blocks.append(as_latex(*_translated_table(content, language), kind="longtable"))
+        elif kind == "aside":
+            blocks.append(f"\\noindent {latex_text(translated(content, language))}\n")
+    return "% This needs \\usepackage{longtable}.\n" + "\n".join(blocks)
 
 
 def summary_tables(comparison: Comparison) -> list[Table]:
@@ -149,18 +164,7 @@ def _parts(comparison: Comparison) -> _Parts:
 
 def _suite_parts(comparison: Comparison, suite: Suite) -> _Parts:
     yield "table", _suite_table(suite, [row for t in suite.overall for row in suite.totals(t)])
-    first = next(iter(suite.contests.values()))
-    yield (
-        "aside",
-        Message(
-            "A win is a problem on which a sampler is significantly better than {reference}, by "
-            "Wilcoxon's signed-rank test over {seeds} seed(s), Holm-corrected at the {level:.0%} "
-            "level. Ranks go by each problem's mean score.",
-            reference=first.reference,
-            seeds=len(first.scores),
-            level=LEVEL,
-        ),
-    )
+    yield "aside", _meaning_of_a_win(suite)
     for paired in suite.overall if len(suite.overall[0].scores) > 1 else ():
         yield from _findings(paired, in_full=True)
         yield "figures", _rank_diagram(paired, comparison.language)
@@ -175,6 +179,11 @@ def _suite_parts(comparison: Comparison, suite: Suite) -> _Parts:
                 level=LEVEL,
             ),
         )
+    yield from _problem_parts(comparison, suite)
+
+
+def _problem_parts(comparison: Comparison, suite: Suite) -> _Parts:
+    """Yield the tables with rows for each problem, and their captions."""
     yield from [("heading", Message("Every problem")), ("table", _suite_table(suite, suite.rows()))]
     yield (
         "aside",
@@ -187,6 +196,31 @@ def _suite_parts(comparison: Comparison, suite: Suite) -> _Parts:
     )
     if comparison.reference_point:
         yield "aside", comparison.caption
+    yield "aside", _meaning_of_a_win(suite)
+    if suite.ranks.shape[1] > 1:
+        yield "heading", Message("Wilcoxon p-values")
+        yield "table", _suite_table(suite, suite.p_rows())
+        yield (
+            "aside",
+            Message(
+                "Two-sided signed-rank tests against {reference}, paired by seed. Holm's "
+                "correction is over the samplers of each problem.",
+                reference=comparison.reference,
+            ),
+        )
+
+
+def _meaning_of_a_win(suite: Suite) -> Message:
+    first = next(iter(suite.contests.values()))
+    return Message(
+        "A win is a problem on which the column's sampler is significantly better than "
+        "{reference}, and a loss one on which it is significantly worse, by Wilcoxon's "
+        "signed-rank test over {seeds} seed(s), Holm-corrected at the {level:.0%} level. "
+        "Ranks go by each problem's mean score.",
+        reference=first.reference,
+        seeds=len(first.scores),
+        level=LEVEL,
+    )
 
 
 def _findings(paired: PairedTests, *, in_full: bool) -> _Parts:

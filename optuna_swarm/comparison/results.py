@@ -197,7 +197,21 @@ class Comparison:
         repeated = tuple(name for name, own in runs.items() if _are_repeats(own))
         table = pd.DataFrame(scores).rename_axis("seed")
         table.columns = pd.Index(list(runs), dtype=object)  # Only this dtype keeps a Message.
-        return PairedTests(title, table, reference, self.higher_is_better, overlap, repeated)
+        # Whoever makes random search the reference has asked for it.
+        added = (
+            name
+            for name, (first, *_) in runs.items()
+            if first.run.entrant.is_added and first.run.entrant.label != self.reference
+        )
+        return PairedTests(
+            title,
+            table,
+            reference,
+            self.higher_is_better,
+            overlap,
+            repeated,
+            baseline=next(added, None),
+        )
 
     @cached_property
     def suite(self) -> Suite | None:

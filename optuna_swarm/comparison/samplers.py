@@ -31,11 +31,15 @@ REVISION = 1
 
 
 class Entrant(NamedTuple):
-    """A sampler that takes part in a comparison. ``source`` is what it is built from."""
+    """A sampler that takes part in a comparison. ``source`` is what it is built from.
+
+    ``is_added`` marks the random search that joins as a baseline without being asked for.
+    """
 
     name: str
     variant: str | None
     source: Source
+    is_added: bool = False
 
     @property
     def is_untuned(self) -> bool:
@@ -91,7 +95,7 @@ def name_samplers(
         named.append(Entrant(str(name) or names.get(kind, kind.__name__), own_variant, source))
         has_random |= kind is RandomSampler
     if not has_random:
-        named.append(Entrant("random", None, "random"))
+        named.append(Entrant("random", None, "random", is_added=True))
     labels = [entrant.label for entrant in named]
     if repeated := {label for label in labels if labels.count(label) > 1}:
         raise ValueError(f"{min(repeated)} is in the comparison twice. Give each its own name.")

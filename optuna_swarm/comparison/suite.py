@@ -14,6 +14,8 @@ from optuna_swarm.reporting.tables import Best
 
 _OUTCOMES = {1: Message("win"), 0: Message("tie"), -1: Message("loss")}
 _COUNTS = {1: Message("wins"), 0: Message("ties"), -1: Message("losses")}
+_P_VALUES = {"p": "Wilcoxon p", "p_holm": Message("p, Holm-corrected")}
+_FRIEDMAN_OF_ALL = Message("Friedman p, all samplers")
 
 
 @dataclass(frozen=True)
@@ -43,17 +45,27 @@ class Suite:
     @cached_property
     def overall(self) -> list[PairedTests]:
         """The tests on those ranks: over the given problems, and over any shifted ones."""
-        reference, shifted = next(iter(self.contests.values())).reference, [*self.twins.values()]
+        first, shifted = next(iter(self.contests.values())), [*self.twins.values()]
         parts = [(Message("Over the problems"), self.ranks.drop(shifted))]
         if shifted:
             parts.append((Message("Over the shifted problems"), self.ranks.loc[shifted]))
         return [
-            PairedTests(title, ranks, reference, higher_is_better=False, over_problems=True)
+            PairedTests(
+                title,
+                ranks,
+                first.reference,
+                higher_is_better=False,
+                over_problems=True,
+                baseline=first.baseline,
+            )
             for title, ranks in parts
         ]
 
     def rows(self) -> list[list[Any]]:
-        """Return the rows of :attr:`table`, with the best of each marked."""
+        """Return the rows that a paper prints, with the best of each marked."""
+        return self._problem_rows() + [row for tests in self.overall for row in self.totals(tests)]
+
+    def _problem_rows(self) -> list[list[Any]]:
         labels, rows = self.ranks.columns, list[list[Any]]()
         for name, tests in self.contests.items():
             ranks = self.ranks.loc[name]
@@ -64,11 +76,11 @@ class Suite:
                 [name, Message("rank"), *ranks],
                 [name, Message("test"), *(None if o is None else _OUTCOMES[o] for o in outcomes)],
             ]
-        return rows + [row for tests in self.overall for row in self.totals(tests)]
+        return rows
 
     def totals(self, overall: PairedTests) -> list[list[Any]]:
         """Return the rows that sum up the problems of one of :attr:`overall`."""
-        name = Message("all") if overall is self.overall[0] else Message("all shifted")
+        name = self._name_of(overall)
         contests = (self.contests[problem] for problem in overall.scores.index)
         found = pd.DataFrame([tests.outcomes for tests in contests if tests.can_decide])
         rows: list[list[Any]] = [
@@ -79,17 +91,42 @@ class Suite:
             ]
             for side, word in _COUNTS.items()
         ]
-        friedman = [overall.friedman, *[None] * (self.ranks.shape[1] - 1)]
+        label = (
+            Message("Friedman p, without random") if overall.omits_baseline else _FRIEDMAN_OF_ALL
+        )
         return [
             *rows,
             [name, Message("mean rank"), *_marked(overall.ranks, overall.ranks)],
-            [name, Message("Friedman p, all samplers"), *friedman],
+            self._single(name, label, overall.friedman),
         ]
+
+    def p_rows(self) -> list[list[Any]]:
+        """Return each problem's Wilcoxon p-values against the reference, raw and corrected."""
+        rows = []
+        for name, paired in self.contests.items():
+            tests = paired.tests.set_index("contender").reindex(self.ranks.columns)
+            rows += [[name, label, *tests[column]] for column, label in _P_VALUES.items()]
+        return rows
+
+    def all_rows(self) -> list[list[Any]]:
+        """Return the rows of :attr:`table`: those of the paper, and then all further p-values."""
+        with_baseline = [
+            self._single(self._name_of(tests), _FRIEDMAN_OF_ALL, tests.friedman_of_all)
+            for tests in self.overall
+            if tests.omits_baseline
+        ]
+        return self.rows() + with_baseline + self.p_rows()
+
+    def _name_of(self, overall: PairedTests) -> Message:
+        return Message("all") if overall is self.overall[0] else Message("all shifted")
+
+    def _single(self, name: str, statistic: str, value: float | None) -> list[Any]:
+        return [name, statistic, value, *[None] * (self.ranks.shape[1] - 1)]
 
     @property
     def table(self) -> pd.DataFrame:
-        """A column for each sampler, and rows by problem and statistic, with the totals last."""
-        frame = pd.DataFrame(self.rows(), columns=["problem", "statistic", *self.ranks])
+        """A column for each sampler, and rows by problem and statistic, as in ``suite.csv``."""
+        frame = pd.DataFrame(self.all_rows(), columns=["problem", "statistic", *self.ranks])
         return frame.set_index(["problem", "statistic"])
 
     @cached_property

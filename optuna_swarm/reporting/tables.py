@@ -80,11 +80,10 @@ def markdown_text(text: str) -> str:
 
 def as_latex(names: Sequence[str], rows: Iterable[Iterable[Any]], kind: str = "tabular") -> str:
     """Return a table in the environment ``kind``. A ``longtable`` has its header on each page."""
-    escapes, body = str.maketrans(_LATEX), [list(row) for row in rows]
+    body = [list(row) for row in rows]
 
     def text(cell: Any) -> str:
-        plain = printable(" ".join(shown(cell).split())).translate(escapes)
-        return _stressed(cell, plain, r"\textbf{", "}")
+        return _stressed(cell, latex_text(shown(cell)), r"\textbf{", "}")
 
     header, *lines = (" & ".join(map(text, line)) + r" \\" for line in (names, *body))
     columns = "".join("l" if isinstance(cell, str) else "r" for cell in body[0])
@@ -92,6 +91,10 @@ def as_latex(names: Sequence[str], rows: Iterable[Iterable[Any]], kind: str = "t
     return "\n".join(
         [rf"\begin{{{kind}}}{{{columns}}}", *head, *lines, r"\hline", rf"\end{{{kind}}}", ""]
     )
+
+
+def latex_text(text: str) -> str:
+    return printable(" ".join(text.split())).translate(str.maketrans(_LATEX))
 
 
 def _stressed(cell: Any, text: str, before: str, after: str) -> str:

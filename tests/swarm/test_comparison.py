@@ -162,7 +162,7 @@ def test_three_seeds_get_no_verdict():
     ours = paired_tests([[1, 2, 3]] * 3)
     assert ours.friedman == pytest.approx(0.04979, abs=1e-5)
     assert ours.findings() == [
-        "Too few seeds: with 3, no pair could be told apart. That takes at least 7."
+        "Too few seeds: with 3, Wilcoxon's test could tell no pair apart. That takes at least 7."
     ]
 
 
@@ -259,3 +259,26 @@ def test_no_score_of_the_callers_lifts_a_run_without_a_feasible_trial():
     options |= {"to_score": lambda loss: 1 / loss, "higher_is_better": True, "validates": True}
     comparison = run_comparison(optimize, ["random"], **options)
     assert [run.score for run in comparison.runs] == [0.5, -np.inf]
+
+
+def test_an_added_baseline_does_not_decide_the_friedman_test():
+    scores = np.random.default_rng(0).normal(size=(12, 4)) + np.array([0, 0, 0, 9])
+    ours = paired_tests(scores, baseline="d")
+    assert ours.friedman == pytest.approx(stats.friedmanchisquare(*scores.T[:3]).pvalue)
+    assert ours.friedman_of_all < 0.05 < ours.friedman
+    assert ours.findings()[0].startswith("Friedman test without random search")
+    assert ours.recommendation().endswith("significantly ahead of d.")
+    few = paired_tests(scores[:, 1:], baseline="c")
+    assert few.friedman == pytest.approx(stats.friedmanchisquare(*scores.T[1:]).pvalue)
+    assert few.findings()[0].startswith("Friedman test with random search")
+
+
+@pytest.mark.parametrize(
+    ("more", "reference", "n_tested"), [([], None, 3), (["random"], None, 4), ([], "random", 4)]
+)
+def test_random_search_is_in_the_friedman_test_if_it_was_asked_for(more, reference, n_tested):
+    problem, samplers = Problem(lambda x: abs(x).sum(), [(-5, 5)] * 2), ["de", "ga", "pso", *more]
+    options = {"n_trials": 60, "seeds": 4, "n_jobs": 1, "reference": reference}
+    (contest,) = compare(problem, samplers, **options).contests
+    tested = contest.scores.to_numpy().T[:n_tested]
+    assert contest.friedman == pytest.approx(stats.friedmanchisquare(*tested).pvalue)

@@ -108,6 +108,7 @@ def test_the_papers_table_equals_one_worked_from_the_results(suite):
             [own["de"].to_numpy() - own[name].to_numpy() for name in table.columns[1:]]
         )
         p = stats.wilcoxon(gains, axis=1).pvalue
+        assert_allclose(table.xs("Wilcoxon p", level=1).loc[problem].iloc[1:].astype(float), p)
         # Holm's steps: the smallest p against 0.05 / 3, then 0.05 / 2, until one fails.
         passes = np.cumprod(np.sort(p) * [3, 2, 1] < 0.05)[p.argsort().argsort()]
         outcomes.append(passes * np.sign(np.median(gains, axis=1)))
@@ -119,7 +120,13 @@ def test_the_papers_table_equals_one_worked_from_the_results(suite):
     assert_allclose(table.loc["all", "mean rank"].astype(float), means.rank(axis=1).mean())
     friedman = stats.friedmanchisquare(*means.to_numpy().T).pvalue
     assert float(table.loc["all", "Friedman p, all samplers"].iloc[0]) == pytest.approx(friedman)
-    assert comparison.suite.overall[0].friedman == pytest.approx(friedman)
+    asked = stats.friedmanchisquare(*means.to_numpy().T[:3]).pvalue
+    assert float(table.loc["all", "Friedman p, without random"].iloc[0]) == pytest.approx(asked)
+    assert comparison.suite.overall[0].friedman == pytest.approx(asked)
+    for name in ("suite.tex", "summary.md", "report.html"):
+        text = (out / name).read_text("utf-8")
+        assert text.count("Wilcoxon p") >= 8 and "significantly better than de (unbiased)" in text
+        assert "Friedman p, without random" in text and "Friedman p, all" not in text
     assert (out / "suite.tex").read_text().count(r"\textbf") == 8 + 1
 
 
