@@ -4,6 +4,8 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import groupby, product
 
+import numpy as np
+
 from optuna_swarm.comparison.fingerprints import digest, source_identity
 from optuna_swarm.comparison.folder import ComparisonFolder
 from optuna_swarm.comparison.fronts import ScoredRuns, score_fronts
@@ -14,7 +16,7 @@ from optuna_swarm.comparison.results import Comparison
 from optuna_swarm.comparison.runs import ComparisonRun, Runner, RunResult
 from optuna_swarm.comparison.samplers import Samplers
 from optuna_swarm.comparison.study_runs import Objective, OneAtATime, StudyRunner
-from optuna_swarm.reporting.messages import Message
+from optuna_swarm.reporting.messages import Message, joined
 from optuna_swarm.reporting.tables import shown_point
 
 
@@ -127,6 +129,9 @@ def compare(
 
     def summarise(results: list[RunResult]) -> Comparison:
         scored, notes = _scored(results, plan)
+        notes += _dimension_notes(
+            {key: problems[key] for key in problems if key not in twins.values()}
+        )
         is_vectorized = any(getattr(problem, "vectorized", False) for problem in problems.values())
         if is_vectorized and any(entrant.variant == "published" for entrant in plan.entrants):
             notes.append(
@@ -181,6 +186,16 @@ def _problems(
     if len(dict(pairs)) < len(pairs):
         raise ValueError(f"Give each problem its own name, got {[key for key, _ in pairs]}.")
     return dict(pairs), twins
+
+
+def _dimension_notes(problems: Mapping[str, Objective]) -> list[str]:
+    """Return a sentence with the dimension of each :class:`Problem`, if there is any."""
+    names: dict[int, list[str]] = {}
+    for name, problem in problems.items():
+        if isinstance(problem, Problem):
+            names.setdefault(len(np.asarray(problem.bounds)), []).append(name)
+    sizes = (Message("{size} for {names}", size=n, names=joined(own)) for n, own in names.items())
+    return [Message("Dimension: {sizes}.", sizes=joined(sizes, "; "))] if names else []
 
 
 def _scored(results: list[RunResult], plan: Plan) -> tuple[ScoredRuns, list[str]]:

@@ -30,6 +30,7 @@ from optuna_swarm.comparison.runs import (
 )
 from optuna_swarm.comparison.samplers import REVISION
 from optuna_swarm.comparison.study_runs import OneAtATime, quiet_optuna
+from optuna_swarm.engine.schedule import Schedule
 from optuna_swarm.guide.threads import one_blas_thread
 from optuna_swarm.optimize import minimize
 from optuna_swarm.reporting.files import replace_files
@@ -84,7 +85,15 @@ class ProblemRunner(Runner):
             steps=Steps(np.array(outcome["trials"]), np.array(outcome["curve"]), self._n_trials),
             path=digest(others[1:]),
             is_current=outcome["revision"] == REVISION,
+            population_size=self._population_size(run.make_sampler(self._n_trials)),
         )
+
+    def _population_size(self, sampler: BaseSampler) -> int | None:
+        if not isinstance(sampler, SwarmSampler):
+            return None
+        own, (low, high) = sampler.settings, np.asarray(self._problem.bounds).T
+        schedule = Schedule(0, own.n_trials, own.population_size)
+        return schedule.covering(0, own.algorithm, int((low < high).sum())).cycles[0].size
 
     def _run(self, run: ComparisonRun) -> Record:
         start, recorder = time.perf_counter(), _Recorder(self._problem, self._n_trials)

@@ -7,6 +7,7 @@ import pandas as pd
 
 from optuna_swarm.comparison import plots
 from optuna_swarm.comparison.paired_tests import PairedTests
+from optuna_swarm.comparison.runs import RunResult
 from optuna_swarm.comparison.statistics import LEVEL
 from optuna_swarm.comparison.suite import Suite
 from optuna_swarm.reporting.messages import Message, joined, translated
@@ -18,6 +19,7 @@ from optuna_swarm.reporting.tables import (
     latex_text,
     markdown_text,
     shown,
+    told_apart,
 )
 
 if TYPE_CHECKING:
@@ -95,6 +97,11 @@ def summary_tables(comparison: Comparison) -> list[Table]:
     summary = summary.replace(
         {m: translated(m, comparison.language) for m in labels if isinstance(m, Message)}
     )
+    by_model = summary["mean"].groupby(comparison.summary["model"], sort=False)
+    means = {
+        at: cell for _, own in by_model for at, cell in zip(own.index, told_apart(own), strict=True)
+    }
+    summary["mean"] = pd.Series(means, dtype=object)  # Only this dtype keeps a number's digits.
     tests = summary.filter(regex="^test_")
     tables = [_headed(summary.drop(columns=list(tests)))]
     if len(tests.columns):
@@ -155,11 +162,32 @@ def _parts(comparison: Comparison) -> _Parts:
         name = test_label(comparison.test_metric or "") if place else comparison.score_label
         yield from _findings(paired, in_full=True)
         yield "figures", _boxes(comparison, paired, name)
-    if comparison.notes or comparison.command:
+    notes = [*comparison.notes, *_population_notes(comparison.runs)]
+    if notes or comparison.command:
         yield "heading", Message("Method")
-    yield from (("", text) for text in comparison.notes)
+    yield from (("", text) for text in notes)
     if comparison.command:
         yield "code", comparison.command
+
+
+def _population_notes(runs: Iterable[RunResult]) -> Iterator[Message]:
+    """Yield a sentence on the population sizes, or one for each model where they differ."""
+    sizes: dict[str, dict[int, dict[str, None]]] = {}
+    for result in runs:
+        if result.population_size:
+            labels = sizes.setdefault(result.run.model, {}).setdefault(result.population_size, {})
+            labels[result.run.entrant.label] = None
+    listed = {
+        model: joined(
+            (Message("{size} for {names}", size=n, names=joined(own[n])) for n in own), "; "
+        )
+        for model, own in sizes.items()
+    }
+    if len(set(listed.values())) == 1:
+        yield Message("Population size: {sizes}.", sizes=next(iter(listed.values())))
+        return
+    for model, own_sizes in listed.items():
+        yield Message("Population size on {model}: {sizes}.", model=model, sizes=own_sizes)
 
 
 def _suite_parts(comparison: Comparison, suite: Suite) -> _Parts:

@@ -112,6 +112,7 @@ class RunResult:
         losses: With several objectives, a row for each trial, from which the curve is measured.
         is_current: False if it was stored by a release whose samplers may take other steps.
         is_infeasible: Whether all complete trials broke a constraint, with one objective.
+        population_size: The number of members that a swarm sampler started with.
     """
 
     run: ComparisonRun
@@ -125,6 +126,7 @@ class RunResult:
     losses: Array = field(default_factory=lambda: np.empty((0, 0)), repr=False)
     is_current: bool = field(default=True, repr=False)
     is_infeasible: bool = field(default=False, repr=False)
+    population_size: int | None = field(default=None, repr=False)
 
     @property
     def curve(self) -> list[float]:

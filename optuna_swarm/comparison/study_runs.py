@@ -13,15 +13,15 @@ import numpy as np
 import optuna
 from optuna import Study, Trial
 from optuna.pruners import NopPruner
-from optuna.samplers import RandomSampler
+from optuna.samplers import BaseSampler, RandomSampler
 from optuna.storages import BaseStorage, InMemoryStorage
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
 from optuna_swarm.adapter.conversions import is_feasible
 from optuna_swarm.adapter.hypervolume import is_on_front, loss_table
-from optuna_swarm.adapter.private import seed_sampler
-from optuna_swarm.adapter.sampler import sampler_identity
+from optuna_swarm.adapter.private import get_study_attr, seed_sampler
+from optuna_swarm.adapter.sampler import SwarmSampler, sampler_identity
 from optuna_swarm.adapter.tags import without_addresses
 from optuna_swarm.comparison.fingerprints import digest
 from optuna_swarm.comparison.runs import (
@@ -35,6 +35,7 @@ from optuna_swarm.comparison.runs import (
     stale_run,
 )
 from optuna_swarm.comparison.samplers import REVISION, Entrant, build_sampler
+from optuna_swarm.engine.schedule import Schedule
 from optuna_swarm.guide.threads import one_blas_thread
 from optuna_swarm.storage.attributes import setdefault_attr
 from optuna_swarm.storage.batched import transaction
@@ -204,6 +205,7 @@ class StudyRunner(Runner):
             # A sampler that follows a fixed sequence still draws its first trial at random.
             "path": digest([sorted(map(repr, trial.params.items())) for trial in trials[1:]]),
             "is_current": attrs.get(_ORIGIN_KEY, {}).get("revision") == REVISION,
+            "population_size": _population_size(run.make_sampler(self._n_trials), study),
         }
         if len(self._directions) > 1:
             losses = loss_table(trials, self._directions)
@@ -275,6 +277,15 @@ def quiet_optuna() -> Iterator[None]:
 
 def _finished(study: Study) -> list[FrozenTrial]:
     return [trial for trial in study.get_trials(deepcopy=False) if trial.state.is_finished()]
+
+
+def _population_size(sampler: BaseSampler, study: Study) -> int | None:
+    """Read it from the study, since by default it follows from the parameters that were found."""
+    if not isinstance(sampler, SwarmSampler):
+        return None
+    stored = get_study_attr(study, sampler.settings.schedule_key)
+    cycles = Schedule.from_json(stored).cycles if stored else ()
+    return cycles[0].size if cycles else sampler.settings.population_size
 
 
 def _probes(

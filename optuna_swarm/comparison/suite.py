@@ -10,7 +10,7 @@ import pandas as pd
 from optuna_swarm.comparison import statistics
 from optuna_swarm.comparison.paired_tests import PairedTests
 from optuna_swarm.reporting.messages import Message
-from optuna_swarm.reporting.tables import Best
+from optuna_swarm.reporting.tables import Best, told_apart
 
 _OUTCOMES = {1: Message("win"), 0: Message("tie"), -1: Message("loss")}
 _COUNTS = {1: Message("wins"), 0: Message("ties"), -1: Message("losses")}
@@ -138,7 +138,7 @@ class Suite:
                 [self.contests[name].losses[:, self.ranks.columns.get_loc(label)] for name in names]
                 for names in (self.twins, self.twins.values())
             )
-            found = map(statistics.wilcoxon, map(statistics.gains, moved, given))
+            found = map(statistics.wilcoxon, map(statistics.gains, moved, given, strict=True))
             effects = [effect for p, effect in found if p < statistics.LEVEL]
             ranks = (tests.ranks[label] for tests in self.overall)
             rows.append([label, *ranks, sum(e > 0 for e in effects), sum(e < 0 for e in effects)])
@@ -146,4 +146,5 @@ class Suite:
 
 
 def _marked(values: pd.Series, ranks: pd.Series) -> list[float]:
-    return [Best(v) if rank == ranks.min() else v for v, rank in zip(values, ranks, strict=True)]
+    pairs = zip(values, ranks, strict=True)
+    return [*told_apart(Best(value) if rank == ranks.min() else value for value, rank in pairs)]

@@ -20,10 +20,33 @@ _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "|": r"\textbar{}",
     "±": r"$\pm$",
 }
+# Significant digits, from the usual count to the one that tells any two floats apart.
+_DIGITS = range(4, 18)
 
 
-class Best(float):
+class Precise(float):
+    """A number that tables for people show with its own count of significant ``digits``."""
+
+    digits = _DIGITS[0]
+
+
+class Best(Precise):
     """A number that tables for people show in bold."""
+
+
+def told_apart(values: Iterable[float]) -> list[Precise]:
+    """Give numbers that differ, but would look the same, as many digits as it takes to see it."""
+    cells = [Best(value) if isinstance(value, Best) else Precise(value) for value in values]
+    alike: dict[str, list[Precise]] = {}
+    for cell in filter(math.isfinite, cells):
+        alike.setdefault(shown(cell), []).append(cell)
+    for group in alike.values():
+        for digits in _DIGITS:
+            for cell in group:
+                cell.digits = digits
+            if len(set(map(shown, group))) >= len(set(group)):
+                break
+    return cells
 
 
 def printable(text: str) -> str:
@@ -39,9 +62,12 @@ def shown(value: Any) -> str:
     """Format a value for people to read. ``None`` and NaN are shown as a dash."""
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return "-"
-    if isinstance(value, float):
-        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
-    return str(value)
+    if not isinstance(value, float):
+        return str(value)
+    digits = value.digits if isinstance(value, Precise) else _DIGITS[0]
+    if 1e4 <= abs(value) < 1e12:
+        return f"{value:,.{max(digits - len(str(int(abs(value)))), 0)}f}"
+    return f"{value:.{digits}g}"
 
 
 def shown_point(values: Iterable[float]) -> str:

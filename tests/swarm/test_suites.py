@@ -16,6 +16,7 @@ from playwright.sync_api import expect
 from scipy import stats
 
 from optuna_swarm import DESampler, DungBeetles, Problem, compare, minimize
+from optuna_swarm.reporting.tables import shown, told_apart
 from tests.environment import ROOT, posix_only, wait_until
 from tests.swarm.studies import figures_in
 
@@ -288,3 +289,38 @@ def test_tiny_and_huge_scores_have_the_statistics_of_ordinary_ones(exponent):
         if name != "median":
             assert scaled.suite.table.loc["F"].loc[name].tolist() == scaled.summary[name].tolist()
     assert scaled.contests[0].tests.equals(plain.contests[0].tests)
+
+
+def test_the_report_states_population_sizes_and_dimensions():
+    batches = []
+    problem = Problem(lambda x: batches.append(len(x)) or x.sum(1), BOUNDS, vectorized=True)
+    text = str(compare({"F": problem}, ["pso"], n_trials=400, seeds=1, n_jobs=1))
+    assert f"Population size: {batches[0]} for pso (unbiased)." in text
+    assert "Dimension: 4 for F." in text
+    text = str(compare(by_trial, ["de"], population_size=5, n_trials=10, seeds=1, n_jobs=1))
+    assert "Population size: 5 for de (unbiased)." in text and "Dimension" not in text
+
+
+def test_close_means_get_the_digits_that_tell_them_apart(tmp_path, open_offline):
+    problem = Problem(lambda x: -1.0316 + 1e-5 * abs(x).sum(1), BOUNDS, vectorized=True)
+    samplers = {f"ImprovedWOA{k}": DESampler(variant="published") for k in range(4)}
+    samplers |= {name: name for name in ("dbo", "woa")}
+    options = {"n_trials": 200, "seeds": 2, "n_jobs": 1, "out": tmp_path}
+    comparison = compare({"Six-hump camel": problem}, samplers, **options)
+    line = next(line for line in str(comparison).splitlines() if "| mean |" in line)
+    in_suite = line.replace("*", "").strip("| ").split(" | ")[2:]
+    in_summary = [shown(row[3]) for row in comparison.tables()[0][1]]
+    for texts in (in_suite, in_summary):
+        read = [float(text) for text in texts]
+        assert_array_equal(stats.rankdata(read), stats.rankdata(comparison.summary["mean"]))
+    assert [*map(shown, told_apart([12569.41, 12569.44, 3.14159]))] == [
+        "12,569.41",
+        "12,569.44",
+        "3.142",
+    ]
+    page = open_offline(tmp_path / "report.html")
+    page.set_viewport_size({"width": 1000, "height": 900})
+    page.evaluate("dispatchEvent(new Event('resize'))")
+    assert page.locator(".wide").evaluate_all(
+        "all => all.every(e => e.scrollWidth <= e.clientWidth)"
+    )
