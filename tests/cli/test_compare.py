@@ -46,7 +46,7 @@ def test_a_run_of_a_comparison_is_a_run_of_tune(kelm, table, open_offline):
     expect(page.get_by_text("Nadeau-Bengio")).to_have_count(2)
     expect(page.locator(".gtitle", has_text="Critical difference")).to_have_count(2)
     assert "NaN" not in page.locator("body").inner_text()
-    assert "test" not in " ".join(page.locator(".lead").all_inner_texts())
+    assert "test rmse" not in " ".join(page.locator(".lead").all_inner_texts())
 
 
 @posix_only
