@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -126,13 +127,14 @@ class Search:
 
         n_free = len(self._space.free)
         size = min(20 + 4 * n_free, 60)
-        if self._has_islands:
-            firsts = np.sort(np.unique(points := ranked(), axis=0, return_index=True)[1])
-            search(_Climbers(starts=points[np.resize(firsts, size)]), n_generations // 2)
         # Points of an earlier search lie close together, so only some of the best are taken.
         points, places = ranked(), np.arange(size // 2) ** (1 + (len(self._seen) > 1))
-        rates: Any = {"mutation_factor": (0.8, 0.5), "crossover_rate": (0.7, 0.9)}
         starts = points[places % len(points)]
+        if self._has_islands:
+            firsts = np.sort(np.unique(points, axis=0, return_index=True)[1])
+            search(_Climbers(starts=points[np.resize(firsts, size)]), n_generations // 2)
+            starts[1::2] = ranked()[np.arange(size // 4) ** 2]
+        rates: Any = {"mutation_factor": (0.8, 0.5), "crossover_rate": (0.7, 0.9)}
         search(_FromStarts(starts=starts, restart_after=None, **rates), n_generations)
 
     def _judged(self, points: Array) -> Verdict:
