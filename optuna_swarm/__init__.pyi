@@ -19,6 +19,7 @@ from .comparison.problems import Problem as Problem
 from .comparison.results import Comparison as Comparison
 from .comparison.runs import ComparisonRun as ComparisonRun
 from .comparison.runs import StaleError as StaleError
+from .comparison.samplers import rule_digest as rule_digest
 from .engine.schedule import SmallBudgetWarning as SmallBudgetWarning
 from .optimize import minimize as minimize
 from .samplers import SAMPLERS as SAMPLERS

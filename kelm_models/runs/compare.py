@@ -8,9 +8,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from optuna import Study, create_study
+from optuna import Study
 from optuna.distributions import CategoricalDistribution
-from optuna.storages import BaseStorage, InMemoryStorage
+from optuna.storages import BaseStorage
 from optuna.trial import FrozenTrial, create_trial
 
 from kelm_models.features.split_data import SplitData
@@ -34,8 +34,7 @@ from kelm_models.runs.settings import (
     table_model,
 )
 from kelm_models.tuning.objective import Objective
-from kelm_models.tuning.tuner import _MOST_NESTED_TRIALS, Tuner, n_complete
-from kelm_models.tuning.validation import validation_scores
+from kelm_models.tuning.tuner import Tuner
 from optuna_swarm import (
     Comparison,
     ComparisonRun,
@@ -167,32 +166,6 @@ def _own_samplers_from(options: dict[str, Any]) -> Any:
     return options.pop("samplers")
 
 
-class _RunTuner(Tuner):
-    """Tunes with the sampler of a run, and treats it as a named one in whatever form it was given.
-
-    A plain :class:`Tuner` leaves the seeding of a sampler object to its owner, and validates it by
-    searches with DBO. In a comparison, that would rank every such sampler by DBO's results.
-    """
-
-    def __init__(self, objective: Objective, run: ComparisonRun, n_trials: int) -> None:
-        super().__init__(
-            objective, sampler="random", variant=None, n_trials=n_trials, seed=run.seed, n_jobs=1
-        )
-        self._run, self._sampler = run, run.make_sampler(n_trials)
-
-    def validate(self, study: Study) -> dict[str, float]:
-        n_trials = min(n_complete(study), _MOST_NESTED_TRIALS)
-
-        def search(objective: Objective) -> Mapping[str, Any]:
-            nested = create_study(storage=(storage := InMemoryStorage()))
-            _RunTuner(objective, self._run, n_trials)._search(nested, storage, None)
-            return nested.best_params
-
-        with reproducible_threads(self.n_threads), warnings.catch_warnings():
-            warnings.simplefilter("ignore", SmallBudgetWarning)  # these budgets are not the user's
-            return validation_scores(self.objective, study, search)
-
-
 @dataclass(frozen=True)
 class _TuningJob:
     """Tunes and tests one run of a comparison.
@@ -237,7 +210,15 @@ class _TuningJob:
         if run.entrant.is_untuned and not study.get_trials(deepcopy=False):
             objective.claim(study)
             study.add_trial(_untuned_trial(objective))
-        tuner = _RunTuner(objective, run, 1 if run.entrant.is_untuned else self.options.trials)
+        n_trials = 1 if run.entrant.is_untuned else self.options.trials
+        tuner = Tuner(
+            objective,
+            sampler=run.make_sampler,
+            variant=None,
+            n_trials=n_trials,
+            seed=run.seed,
+            n_jobs=1,
+        )
         calibrates = objective.metric.needs_probabilities
         with warnings.catch_warnings(action="ignore", category=SmallBudgetWarning):  # it is noted
             best = tuner.tune(study, storage, calibrates=calibrates)

@@ -31,12 +31,15 @@ from kelm_models.tuning.objective import Objective
 from kelm_models.tuning.validation import validation_scores
 from optuna_swarm import (
     SAMPLERS,
+    Algorithm,
     EarlyStopping,
     SmallBudgetWarning,
     SwarmSampler,
     make_sampler,
+    rule_digest,
     sampler_identity,
     seed_sampler,
+    setdefault_attr,
     transaction,
 )
 
@@ -75,7 +78,8 @@ def final_step(estimator: BaseEstimator) -> BaseEstimator:
 class Tuner:
     """Runs trials in batches on all cores, with results that do not depend on how many there are.
 
-    The arguments are those of :class:`TunedRegressor`, and a named sampler's ``population_size``.
+    The arguments are those of :class:`TunedRegressor`. ``sampler`` may also be a function that
+    makes one for a budget, and then counts as a name does.
 
     Attributes:
         sampler_name: Tells this sampler from others in a study's name.
@@ -87,12 +91,11 @@ class Tuner:
         self,
         objective: Objective,
         *,
-        sampler: str | BaseSampler,
+        sampler: str | BaseSampler | Callable[[int], BaseSampler],
         variant: str | None,
         n_trials: int | None,
         seed: int,
         n_jobs: int | None,
-        population_size: int | None = None,
         patience: int | None = None,
         timeout: float | None = None,
     ) -> None:
@@ -102,26 +105,26 @@ class Tuner:
             check_scalar(timeout, "timeout", Real, min_val=0, include_boundaries="neither")
         self.objective, self.n_trials = objective, n_trials or objective.n_trials
         self._seed, self._timeout = seed, timeout or math.inf
-        self._population_size = population_size
-        if not isinstance(sampler, str | BaseSampler):
+        self._make_sampler: Callable[[int], BaseSampler] | None = None
+        if isinstance(sampler, str):
+            self._make_sampler = lambda n: make_sampler(
+                sampler, variant=variant, n_trials=n, seed=seed
+            )
+        elif isinstance(sampler, Algorithm | type):
             raise ValueError(
                 f"sampler must be a name or an Optuna sampler, got {sampler!r}. Wrap an "
                 "Algorithm in SwarmSampler."
             )
-        self._is_named = not isinstance(sampler, BaseSampler)
-        if not isinstance(sampler, BaseSampler):
-            self._sampler = make_sampler(
-                sampler,
-                variant=variant,
-                n_trials=self.n_trials,
-                population_size=population_size,
-                seed=seed,
-            )
-            self.sampler_name = sampler.lower()
         elif variant:
             raise ValueError(f"variant applies only to the sampler names {', '.join(SAMPLERS)}.")
-        else:
-            self._sampler, self.sampler_name = copy.deepcopy(sampler), sampler_identity(sampler)
+        elif not isinstance(sampler, BaseSampler):
+            self._make_sampler = sampler
+        self._sampler: Any = (
+            self._make_sampler(self.n_trials) if self._make_sampler else copy.deepcopy(sampler)
+        )
+        self.sampler_name = (
+            sampler.lower() if isinstance(sampler, str) else sampler_identity(self._sampler)
+        )
         self.variant = self._sampler.variant if isinstance(self._sampler, SwarmSampler) else None
         tolerance = _SMALLEST_GAIN
         if objective.metric.name in ("rmse", "mae", "max_error"):  # these have the target's unit
@@ -137,7 +140,14 @@ class Tuner:
         identity = hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
         model = self.objective.recipe.given
         name = name or f"{model if isinstance(model, str) else type(model).__name__}-{identity}"
-        return create_study(storage=storage, study_name=name, load_if_exists=True)
+        study = create_study(storage=storage, study_name=name, load_if_exists=True)
+        rule = rule_digest(self._sampler)
+        if rule and setdefault_attr(study, "rule", lambda: rule) != rule:
+            raise ValueError(
+                f"Study {name!r} was made before your algorithm was changed, so its trials are not "
+                "this algorithm's. Use another study_name or storage."
+            )
+        return study
 
     def tune(
         self,
@@ -176,12 +186,11 @@ class Tuner:
         def search(objective: Objective) -> Mapping[str, Any]:
             tuner = Tuner(
                 objective,
-                sampler=self.sampler_name if self._is_named else "dbo",
-                variant=self.variant if self._is_named else None,
+                sampler=self._make_sampler or "dbo",
+                variant=None,
                 n_trials=n_trials,
                 seed=self._seed,
                 n_jobs=1,
-                population_size=self._population_size,
             )
             nested = create_study(storage=(storage := InMemoryStorage()))
             tuner._search(nested, storage, None)
@@ -239,7 +248,7 @@ class Tuner:
 
     def _reseed(self, number: int, is_first_batch: bool) -> None:
         """Keep Optuna's samplers from repeating points on resume, or between workers."""
-        if self._is_named:  # no other worker has the number of this batch's first trial
+        if self._make_sampler:  # no other worker has the number of this batch's first trial
             (seed,) = np.random.SeedSequence([self._seed, number]).generate_state(1)
             seed_sampler(self._sampler, int(seed))
         elif is_first_batch and number:  # a user's sampler keeps its own seed in a new study

@@ -173,17 +173,32 @@ def sampler_fingerprint(entrant: Entrant, n_trials: int) -> Fingerprint:
     own = sampler.settings
     found = fingerprint(name, own.algorithm) | fingerprint(f"{name}'s class", type(sampler))
     found[f"{name}'s size or budget"] = digest([own.population_size, own.n_trials])
-    if is_user_defined(type(own.algorithm)):
-        found[f"{name}'s steps"] = _digest_of_steps(own.algorithm, own.population_size)
+    if steps := rule_digest(sampler):
+        found[f"{name}'s steps"] = steps
     return found
 
 
-def _digest_of_steps(algorithm: Algorithm, population_size: int | None) -> str:
-    """Return a digest of the points that a rule proposes on a quadratic.
+def rule_digest(sampler: BaseSampler) -> str | None:
+    """Return a text that changes when you edit the rule of your own algorithm.
 
-    They also depend on inputs that a fingerprint cannot reach, such as environment variables.
+    It is a digest of the points that the rule proposes on a quadratic. Store it beside a study, to
+    tell whether that study's trials are still this algorithm's.
+
+    Args:
+        sampler: Any Optuna sampler.
+
+    Returns:
+        A short hash, or ``None`` unless the sampler runs an :class:`Algorithm` of your own.
+
+    Example:
+        >>> rule_digest(make_sampler("dbo")) is None
+        True
     """
-    size, points = population_size or 10, []
+    if not isinstance(sampler, SwarmSampler):
+        return None
+    if not is_user_defined(type(algorithm := sampler.settings.algorithm)):
+        return None
+    size, points = sampler.settings.population_size or 10, []
 
     def bowl(x: Any) -> float:
         points.append(x.tolist())

@@ -10,7 +10,7 @@ from sklearn.neighbors import KNeighborsRegressor
 
 from kelm_models import TunedRegressor
 from kelm_models.estimators.auto.members import member_names
-from optuna_swarm import BatchedSQLiteStorage, NGOSampler
+from optuna_swarm import Algorithm, BatchedSQLiteStorage, NGOSampler, SwarmSampler
 from tests.models.tables import wavy
 
 
@@ -131,3 +131,18 @@ def test_a_list_is_a_choice_unless_it_is_two_numbers():
     tried = {name: {trial.params[name] for trial in model.study_.trials} for name in params}
     assert (tried["n_neighbors"], tried["weights"]) == ({1, 4, 16}, {"uniform", "distance"})
     assert len(tried["p"]) > 2
+
+
+def test_a_stored_study_of_an_edited_algorithm_is_refused(tmp_path):
+    def fit(reach):
+        class Mine(Algorithm):
+            def move(self, slot, draws):
+                return self.leader + reach * (draws.vector() - 0.5)
+
+        sampler = SwarmSampler(Mine(), seed=0)
+        model = TunedRegressor("kelm", sampler=sampler, n_trials=16, storage=tmp_path / "s.db")
+        return model.fit(*wavy(40))
+
+    assert fit(1).study_.trials == fit(1).study_.trials
+    with pytest.raises(ValueError, match="before your algorithm was changed"):
+        fit(2)
