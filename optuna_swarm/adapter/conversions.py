@@ -103,6 +103,7 @@ def evaluation_of(trial: FrozenTrial, directions: Sequence[StudyDirection]) -> E
         losses=losses_of(trial, directions) if len(directions) > 1 else (),
         ranges=ranges,
         carried=carried,
+        is_pruned=trial.state == TrialState.PRUNED,
     )
 
 

@@ -28,6 +28,7 @@ class Evaluation:
         losses: With several objectives, the loss of each. The score's is :func:`common_loss`.
         ranges: The range that each integer or stepped parameter had in this trial.
         carried: What the rule that proposed it wants to see again when it selects.
+        is_pruned: Whether it was pruned, which the score of an infeasible trial does not show.
     """
 
     number: int
@@ -39,6 +40,7 @@ class Evaluation:
     losses: tuple[float, ...] = ()
     ranges: Mapping[str, NumberAxis] = field(default_factory=dict)
     carried: Mapping[str, Any] = field(default_factory=dict)
+    is_pruned: bool = False
 
     @property
     def trade_off(self) -> tuple[float, ...]:

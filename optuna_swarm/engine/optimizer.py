@@ -14,6 +14,7 @@ from optuna_swarm.engine.evaluation import Evaluation
 from optuna_swarm.engine.population import Population
 from optuna_swarm.engine.proposals import Proposal, propose_move, propose_random
 from optuna_swarm.engine.repeats import TriedPoints
+from optuna_swarm.engine.retries import retried_choices
 from optuna_swarm.engine.schedule import Schedule
 from optuna_swarm.engine.space import Space, Values
 
@@ -158,6 +159,7 @@ class Optimizer:
         running = [space.encode(values, {}) for values in self._tried.pending_near(number)]
         pending = np.reshape(running, (-1, candidates.shape[1]))
         progress = self._population.algorithm.progress
+        fixed = retried_choices(archive, number, self._first_space, fixed) | fixed
         with self._screen.surrogate(archive, pending, progress, draws.rng) as surrogate:
             # An idle parameter is drawn at random, so that it gains no favourite value by chance.
             drawn = {

@@ -53,8 +53,8 @@ class Population:
         score, (_, slot) = evaluation.score, cycle.locate(evaluation.number)
         point = self._space.encode(evaluation.values, evaluation.unrounded)
         if self.algorithm.guided or evaluation.trade_off:
-            number, trade_off = evaluation.number, evaluation.trade_off
-            self.archive.add(Observation(score, number, point, evaluation.constraints, trade_off))
+            details = evaluation.constraints, evaluation.trade_off, evaluation.is_pruned
+            self.archive.add(Observation(score, evaluation.number, point, *details))
         if evaluation.trade_off and (front := self.archive.front):
             (n_dominators,) = count_dominators(np.array([evaluation.trade_off]), front.losses)
             score = pareto_score(int(n_dominators), evaluation.number + 1)

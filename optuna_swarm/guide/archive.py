@@ -27,6 +27,7 @@ class Observation(NamedTuple):
     Attributes:
         point: NaN for a parameter that was not used.
         trade_off: The losses of a feasible trial with several objectives.
+        is_pruned: Whether it was cut short, perhaps before it had set its constraints.
     """
 
     score: Score
@@ -34,6 +35,15 @@ class Observation(NamedTuple):
     point: Array
     constraints: Mapping[str, float]
     trade_off: tuple[float, ...] = ()
+    is_pruned: bool = False
+
+    @property
+    def has_failed(self) -> bool:
+        return len(self.score) == 1
+
+    def lacks(self, constraint: str) -> bool:
+        """Return whether the trial ran to its end without this constraint, and so satisfies it."""
+        return not (constraint in self.constraints or self.is_pruned or self.has_failed)
 
 
 def stack_points(results: list[Observation]) -> Array:

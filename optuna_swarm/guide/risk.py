@@ -1,7 +1,9 @@
 """The chance that a candidate fails, is pruned or breaks a constraint."""
 
 import math
+from collections import defaultdict
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtr
@@ -11,48 +13,93 @@ from optuna_swarm.guide.archive import Observation, stack_points
 from optuna_swarm.guide.covariance import InputScaling, Layout, squared_distances
 from optuna_swarm.guide.gaussian_process import GaussianProcess
 from optuna_swarm.guide.hyperparameters import Hyperparameters
+from optuna_swarm.guide.setbacks import dropped_constraints, scaled, standing_setbacks
 
 _FEWEST_GRADED = 4
+
+
+class _ConstraintModel(NamedTuple):
+    """The process of constraints that are set together, and where they are and are not set."""
+
+    process: GaussianProcess
+    having: Array
+    lacking: Array | None
 
 
 class SetbackRisk:
     """Gives each candidate's chance of a setback, from 0 to 1."""
 
     def __init__(
-        self, measured: list[Observation], setbacks: list[Observation], layout: Layout
+        self,
+        measured: list[Observation],
+        setbacks: list[Observation],
+        layout: Layout,
+        n_pending: int = 0,
     ) -> None:
         self._box, self.is_possible = layout.box, bool(setbacks)
-        self._process: GaussianProcess | None = None
+        self._models: list[_ConstraintModel] = []
+        if setbacks:
+            setbacks = standing_setbacks(measured, setbacks, layout.box, n_pending)
+            if not _constraint_names(measured[0], is_slack=False):
+                setbacks = self._model_constraints(measured, setbacks, layout)
+        self._measured = self._scaled(measured) if setbacks else None
+        self._setbacks = self._scaled(setbacks) if setbacks else None
+
+    def __call__(self, candidates: Array) -> Array:
+        safety = np.ones(len(candidates))
+        for process, having, lacking in self._models:
+            mean, deviation = process.predict(candidates)
+            holds = ndtr(-mean / (deviation + 1e-30)).prod(axis=1)
+            if lacking is not None:
+                # As for Optuna, a trial that does not set a constraint satisfies it.
+                holds = 1 - (1 - holds) * _share(scaled(candidates, self._box), lacking, having)
+            safety *= holds
+        if self._measured is None or self._setbacks is None:
+            return 1 - safety
+        share = _share(scaled(candidates, self._box), self._measured, self._setbacks)
+        return np.maximum(1 - safety, share)
+
+    def _model_constraints(
+        self, measured: list[Observation], setbacks: list[Observation], layout: Layout
+    ) -> list[Observation]:
+        """Model the constraints that are in force, and return the setbacks left to explain."""
+        results = measured + setbacks
+        dropped = dropped_constraints(results)
+        explained = {
+            result.number
+            for result in setbacks
+            if (violated := _constraint_names(result, is_slack=False)) and violated <= dropped
+        }
         # A constraint that is never negative is only a flag. Its values do not show how far away
         # the boundary of the feasible region is, so they are not modelled.
         slack = (_constraint_names(result, is_slack=True) for result in measured if setbacks)
-        names = sorted(set().union(*slack))
-        graded = [r for r in measured + setbacks if _has_finite(r, names)] if names else []
-        is_feasible = not _constraint_names(measured[0], is_slack=False)
-        if is_feasible and len(graded) >= _FEWEST_GRADED:
+        # Constraints share a process if the same results lack them.
+        groups: dict[tuple[int, ...], list[str]] = defaultdict(list)
+        for name in sorted(set().union(*slack) - dropped):
+            groups[tuple(i for i, result in enumerate(results) if result.lacks(name))].append(name)
+        for places, names in groups.items():
+            if len(graded := [r for r in results if _has_finite(r, names)]) < _FEWEST_GRADED:
+                continue
             with suppress(np.linalg.LinAlgError):
-                self._process = _constraint_process(graded, names, layout)
-                explained = {
+                process = _constraint_process(graded, names, layout)
+                lacking = self._scaled([results[place] for place in places]) if places else None
+                self._models.append(_ConstraintModel(process, self._scaled(graded), lacking))
+                explained |= {
                     r.number for r in graded if _constraint_names(r, is_slack=False) & set(names)
                 }
-                setbacks = [result for result in setbacks if result.number not in explained]
-        self._n_measured = len(measured)
-        self._known = self._scaled(stack_points(measured + setbacks)) if setbacks else None
+        return [result for result in setbacks if result.number not in explained]
 
-    def __call__(self, candidates: Array) -> Array:
-        risk = np.zeros(len(candidates))
-        if self._process:
-            mean, deviation = self._process.predict(candidates)
-            risk = 1 - ndtr(-mean / (deviation + 1e-30)).prod(axis=1)
-        if self._known is not None:
-            # Results count by inverse distance, so that scattered failures rule out no region.
-            nearness = (squared_distances(self._scaled(candidates), self._known) + 1e-20) ** -3
-            share = nearness[:, self._n_measured :].sum(axis=1) / nearness.sum(axis=1)
-            risk = np.maximum(risk, share)
-        return risk
+    def _scaled(self, results: list[Observation]) -> Array:
+        return scaled(stack_points(results), self._box)
 
-    def _scaled(self, points: Array) -> Array:
-        return np.nan_to_num((points - self._box.low) / self._box.width, nan=0.5)
+
+def _share(candidates: Array, others: Array, counted: Array) -> Array:
+    """Return the share of ``counted`` among the points around each candidate.
+
+    Points count by inverse distance, so that scattered failures rule out no region.
+    """
+    nearness = (squared_distances(candidates, np.vstack([others, counted])) + 1e-20) ** -3
+    return nearness[:, len(others) :].sum(axis=1) / nearness.sum(axis=1)
 
 
 def _constraint_names(result: Observation, *, is_slack: bool) -> set[str]:

@@ -53,7 +53,7 @@ class Screen:
                     for column, hyper in self._hyperparameters(archive.snapshot).items()
                     if _is_informative(losses[:, column])
                 ]
-            risk = SetbackRisk(measured, archive.setbacks, self._layout)
+            risk = SetbackRisk(measured, archive.setbacks, self._layout, len(pending))
             yield Surrogate(models, risk, points, self._layout, exploration, rng)
 
     def _hyperparameters(self, snapshot: list[Observation]) -> dict[int, Hyperparameters]:
