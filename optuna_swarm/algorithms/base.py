@@ -10,7 +10,8 @@ from typing import Any, ClassVar, Literal, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from optuna_swarm.algorithms.draws import Array, Box, Draws, Slot
+from optuna_swarm.algorithms.draws import Array, Box, Draws, Slot, as_rows
+from optuna_swarm.algorithms.subclasses import check_subclass
 
 type Move = Callable[[Slot, Draws], Array]
 # Lower is better. Scores are only ever compared, so failures, constraints and infinite values
@@ -247,7 +248,8 @@ class Algorithm:
             draws: The only source of random numbers that the rule may use.
 
         Returns:
-            Points of shape ``draws.shape``. The engine clips them to the box.
+            Points of shape ``draws.shape``, or one point for all rows. The engine clips them to
+            the box.
         """
         raise NotImplementedError(f"{type(self).__name__} needs a method move or propose.")
 
@@ -285,7 +287,7 @@ class Algorithm:
             Candidates of shape ``draws.shape``, one in each row. The engine clips them to the box
             and evaluates one of them.
         """
-        return self.confine(self.move_for(slot)(slot, draws), draws.box)
+        return self.confine(as_rows(self.move_for(slot)(slot, draws), draws), draws.box)
 
     def select(self, slot: int, point: Array, score: Score) -> None:
         """Take in a slot's result. By default it replaces its member if it is strictly better.
@@ -315,6 +317,7 @@ def with_variant(algorithm: Algorithm, variant: str) -> Algorithm:
     check_variant(variant)
     if not isinstance(algorithm, Algorithm):
         raise TypeError(f"Expected an instance of a subclass of Algorithm, got {algorithm!r}.")
+    check_subclass(type(algorithm))
     if not any(overrides(algorithm, method) for method in ("move", "move_for", "propose")):
         raise TypeError(f"{type(algorithm).__name__} needs a method move or propose.")
     algorithm = copy.deepcopy(algorithm)

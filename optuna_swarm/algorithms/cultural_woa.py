@@ -56,17 +56,17 @@ class CulturalWhales(Whales):
             raise ValueError(f"acceptance_rate must be in (0, 1], got {self.acceptance_rate}.")
 
     def slots(self, size: int) -> int:
-        return size + max(1, round(self.acceptance_rate * size))
+        return size + self._belief_size(size)
 
     def position(self, slot: int) -> Array:
-        size = self._n_whales
-        return self.members.points[slot] if slot < size else self.beliefs.points[slot - size]
+        if 0 <= (belief := slot - self._n_whales) < len(self.beliefs):
+            return self.beliefs.points[belief]
+        return super().position(slot)
 
     def start(self, members: Group, iterations: int) -> None:
         super().start(members, iterations)
         self._n_whales = len(members)
-        belief_size = self.slots(len(members)) - len(members)
-        self.beliefs = members.take(members.ranking()[:belief_size])  # (15)
+        self.beliefs = members.take(members.ranking()[: self._belief_size(len(members))])  # (15)
 
     def advance(self) -> None:
         self.interval = self.beliefs.points.max(axis=0) - self.beliefs.points.min(axis=0)  # (11-14)
@@ -112,6 +112,9 @@ class CulturalWhales(Whales):
             self.members.put(slot, point, score)
         else:
             self.beliefs.put_if_better(slot - self._n_whales, point, score)  # (10)
+
+    def _belief_size(self, n_whales: int) -> int:
+        return max(1, round(self.acceptance_rate * n_whales))
 
     def _encircles(self, heads: NDArray[np.bool_], far: NDArray[np.bool_]) -> NDArray[np.bool_]:
         # The paper tests |A| >= 1 before it draws p, so a whale with a large A never spirals.

@@ -145,3 +145,11 @@ class Draws:
         """
         rows = ((name, array[row]) for name, array in self.carried.items())
         return {name: value.item() if value.size == 1 else value for name, value in rows}
+
+
+def as_rows(points: Array, draws: Draws) -> Array:
+    """Repeat a single point for each candidate, as a move without random numbers gives only one."""
+    shape, row = np.asarray(points).shape, draws.box.low.shape
+    if shape == row or (draws.count > 1 and shape == (1, *row)):
+        return np.tile(points, (draws.count, 1))
+    return points

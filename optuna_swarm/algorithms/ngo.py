@@ -56,7 +56,7 @@ class Goshawks(Algorithm):
         return 2 * size
 
     def position(self, slot: int) -> Array:
-        return self.members.points[slot // 2]
+        return self.members.points[slot // 2] if slot < 2 * len(self.members) else self.leader
 
     def advance(self) -> None:
         super().advance()

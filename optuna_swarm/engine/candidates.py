@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from optuna_swarm.algorithms.base import Algorithm
-from optuna_swarm.algorithms.draws import Array, Box, Draws
+from optuna_swarm.algorithms.draws import Array, Box, Draws, as_rows
 from optuna_swarm.engine.repeats import TriedPoints
 from optuna_swarm.engine.space import Space
 
@@ -37,24 +37,32 @@ class Ranked(NamedTuple):
     rows: NDArray[np.intp] | None
 
 
-def shaped(points: Array, draws: Draws) -> Array:
+def shaped(points: Array, draws: Draws, algorithm: Algorithm) -> Array:
     """Return what a rule has drawn, or raise ``ValueError`` if it has the wrong shape."""
     if (shape := np.asarray(points).shape) != draws.shape:
-        raise ValueError(f"A rule must return shape {draws.shape}, as draws.shape, got {shape}.")
+        raise ValueError(
+            f"A rule of {type(algorithm).__name__} must return shape {draws.shape}, as "
+            f"draws.shape, got {shape}."
+        )
     return points
 
 
-def clipped(points: Array, box: Box) -> Array:
+def clipped(points: Array, box: Box, algorithm: Algorithm) -> Array:
     """Clip a rule's points to the box, or raise ``ValueError`` if they hold NaN."""
     inside = box.clip(points)
     if math.isnan(np.vdot(inside, inside)):  # This is the quickest test for any NaN.
-        raise ValueError(f"A rule must return points without NaN, got {points!r}.")
+        raise ValueError(
+            f"A rule of {type(algorithm).__name__} must return points without NaN, but "
+            f"{np.isnan(inside).any(axis=1).sum()} of {len(inside)} have one. Look for 0 / 0, or "
+            "for a root or logarithm of a negative number."
+        )
     return inside
 
 
 def moves(algorithm: Algorithm, slot: int, draws: Draws, space: Space, tried: TriedPoints) -> Array:
     """Return the points that a slot's rule draws, within the box and with one choice each."""
-    points = clipped(proposed := shaped(algorithm.propose(slot, draws), draws), draws.box)
+    proposed = shaped(as_rows(algorithm.propose(slot, draws), draws), draws, algorithm)
+    points = clipped(proposed, draws.box, algorithm)
     if algorithm.guided:
         points = draws.box.clip(_spread(proposed, algorithm.position(slot), draws))
     return _settle_choices(points, space, tried, draws.rng)

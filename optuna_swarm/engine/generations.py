@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from optuna_swarm.algorithms.base import Algorithm, Group, Move, Score, overrides
-from optuna_swarm.algorithms.draws import Array, Box, Draws
+from optuna_swarm.algorithms.draws import Array, Box, Draws, as_rows
 from optuna_swarm.engine.candidates import clipped, shaped
 from optuna_swarm.engine.evaluation import FAILURE, Evaluation
 from optuna_swarm.engine.optimizer import Optimizer
@@ -133,17 +133,18 @@ class _Unguided:
         if self._takes_arrays and len(slots) > 1:
             for move, indices, rows in self._roles(slots):
                 draws = Draws(box, len(rows), self._rng, self._shared, {})
-                moved = shaped(algorithm.confine(move(indices, draws), box), draws)
-                points[rows if len(rows) < len(slots) else ...] = moved
+                moved = algorithm.confine(as_rows(move(indices, draws), draws), box)
+                points[rows if len(rows) < len(slots) else ...] = shaped(moved, draws, algorithm)
                 if draws.carried:
                     carried |= {row: draws.carried_by(at) for at, row in enumerate(rows.tolist())}
         else:
             for row, slot in enumerate(slots):
                 draws = Draws(box, 1, self._rng, self._shared, {})
-                points[row] = shaped(algorithm.propose(slot, draws), draws)
+                moved = as_rows(algorithm.propose(slot, draws), draws)
+                points[row] = shaped(moved, draws, algorithm)
                 if draws.carried:
                     carried[row] = draws.carried_by(0)
-        return clipped(points, self._limits), carried
+        return clipped(points, self._limits, algorithm), carried
 
     def _roles(self, slots: range) -> list[_Role]:
         """Group the slots by their move. Most generations have the groups of the one before."""

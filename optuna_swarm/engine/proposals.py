@@ -42,7 +42,8 @@ def first_shares(
     cube, rng = Box(np.zeros(shape[1]), np.ones(shape[1])), partial(schedule.rng, "first", *purpose)
     draws = Draws(cube, shape[0], rng(), rng)
     shares = np.asarray(algorithm.first_population(draws), float)
-    if not np.allclose(inside := clipped(shaped(shares, draws), cube), shares):
+    inside = clipped(shaped(shares, draws, algorithm), cube, algorithm)
+    if not np.allclose(inside, shares):
         raise ValueError(
             "first_population() must return shares of each range, from 0 to 1, got values from "
             f"{shares.min():g} to {shares.max():g}."

@@ -1,6 +1,7 @@
 """What a subclass can replace: moves, the first population, and values carried to selection."""
 
 import inspect
+import re
 
 import numpy as np
 import optuna
@@ -10,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import optuna_swarm
 from optuna_swarm import SAMPLERS, Algorithm, DungBeetles, SwarmSampler, minimize
 from optuna_swarm.algorithms.registry import ALGORITHMS
+from tests.environment import ROOT
 
 BOUNDS = [(-5, 5)] * 3
 MOVES = {
@@ -190,3 +192,84 @@ def test_only_numbers_by_candidate_can_be_carried(value):
 def test_an_algorithm_needs_a_rule():
     with pytest.raises(TypeError, match="needs a method move or propose"):
         SwarmSampler(Algorithm())
+
+
+def opposite_start():
+    """The class as the manual gives it."""
+    manual, names = (ROOT / "docs/extending.md").read_text("utf-8"), {"Algorithm": Algorithm}
+    exec(re.search(r"class OppositeStart.*?\n\n\n", manual, re.DOTALL)[0], names)
+    return names["OppositeStart"]
+
+
+@DRIVERS
+@pytest.mark.parametrize("variant", ["published", "unbiased"])
+@pytest.mark.parametrize("kind", MOVES)
+def test_the_manuals_opposite_start_keeps_the_better_of_each_pair(kind, variant, drive):
+    kept = []
+
+    class Watched(opposite_start(), getattr(optuna_swarm, kind)):
+        def advance(self):
+            kept.append(self.members.points.copy())
+            super().advance()
+
+    visited = drive(Watched(), 30, variant=variant, population_size=8, seed=0)
+    first = visited[:8]
+    # Each opposite is evaluated exactly once.
+    assert np.isclose(visited[:, None], -first).all(axis=2).sum(axis=0).tolist() == [1] * 8
+    better = np.minimum(((first - 1) ** 2).sum(1), ((-first - 1) ** 2).sum(1))
+    assert (((kept[1] - 1) ** 2).sum(1) <= better + 1e-9).all()
+
+
+@DRIVERS
+@pytest.mark.parametrize("variant", ["published", "guided"])
+@pytest.mark.parametrize("kind", MOVES)
+def test_a_further_slot_starts_from_the_leader_and_may_give_one_point(kind, variant, drive):
+    base, selected = getattr(optuna_swarm, kind), []
+    extra = base().slots(4)
+
+    class Further(base):
+        def slots(self, size):
+            return super().slots(size) + 1
+
+        def move_for(self, slot):
+            return (lambda *_: np.full(3, 3.21)) if slot == extra else super().move_for(slot)
+
+        def select(self, slot, point, score):
+            if slot < extra:
+                return super().select(slot, point, score)
+            assert_array_equal(self.position(slot), self.leader)
+            return selected.append(point)
+
+    drive(Further(), 18, variant=variant, population_size=4, seed=0)
+    assert selected and (variant == "guided" or (np.array(selected) == 3.21).all())
+
+
+@pytest.mark.parametrize(
+    ("slip", "hook"), [("first_populaton", "first_population"), ("steel", "steal")]
+)
+def test_a_near_miss_of_a_hook_is_warned_of(slip, hook):
+    slipped = type("Slipped", (DungBeetles,), {slip: lambda self, *arguments: None})
+    with pytest.warns(UserWarning, match=f"Slipped.{slip} .* mean {hook}") as caught:
+        SwarmSampler(slipped())
+    assert caught[0].filename == __file__
+
+
+def test_a_helper_may_have_a_name_like_a_hooks(recwarn):
+    class Helped(DungBeetles):
+        def steal(self, slot, draws):
+            return self.rolls(draws)
+
+        def rolls(self, draws):
+            return draws.point()
+
+    SwarmSampler(Helped())
+    assert not recwarn
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"), [("Whales", "convergence_factor"), ("DungBeetles", "area_size")]
+)
+def test_a_property_written_as_a_method_is_refused(kind, name):
+    plain = type("Plain", (getattr(optuna_swarm, kind),), {name: lambda self: 1.0})
+    with pytest.raises(TypeError, match=f"Plain.{name} .* @property"):
+        through_minimize(plain(), 50)

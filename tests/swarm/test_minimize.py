@@ -285,7 +285,7 @@ def test_a_budget_within_the_first_generation_is_kept_and_warned_of():
 
 class Flat(Algorithm):
     def move(self, slot, draws):
-        return self.leader
+        return draws.scalar()
 
 
 class Lost(Algorithm):
@@ -312,8 +312,8 @@ class Lost(Algorithm):
         ({"f": lambda x: None}, "one number for a point, got None"),
         ({"f": lambda x: x}, "one number for a point"),
         ({"f": np.sum, "vectorized": True}, "a number for each of the .* rows"),
-        ({"method": Flat()}, "must return shape"),
-        ({"method": Lost()}, "without NaN"),
+        ({"method": Flat()}, "Flat must return shape"),
+        ({"method": Lost()}, r"Lost must return points without NaN, but \d+ of \d+ have one[^[]*$"),
     ],
 )
 def test_bad_arguments_are_named(options, message):
