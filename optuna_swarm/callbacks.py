@@ -6,7 +6,7 @@ from typing import NamedTuple
 from optuna import Study
 from optuna.trial import FrozenTrial, TrialState
 
-from optuna_swarm.adapter.conversions import generation_of, score_of
+from optuna_swarm.adapter.conversions import generation_of, generations_of, score_of
 from optuna_swarm.adapter.hypervolume import front_of, has_grown, loss_table
 from optuna_swarm.algorithms.base import Score
 from optuna_swarm.algorithms.draws import Array
@@ -26,8 +26,9 @@ class EarlyStopping:
     """A callback for ``study.optimize`` that stops a study once its best value or front stalls.
 
     It reads everything from the study, so the count carries on after a resume. A generation counts
-    once the next has begun. Under constraints, a gain is a lower violation until a trial is
-    feasible. With a sampler that has no generations, ten trials count as one.
+    once the next has begun, unless all of its trials failed. Under constraints, a gain is a lower
+    violation until a trial is feasible. With a sampler that has no generations, ten trials count
+    as one.
 
     With several objectives, a gain is a growth of the Pareto front's hypervolume. The study stops
     once the last ``patience`` generations together have added no more than ``tolerance``.
@@ -86,8 +87,11 @@ class EarlyStopping:
             Whether ``patience`` generations have passed without a gain.
         """
         trials = study.get_trials(deepcopy=False, states=_FINISHED)
+        # A failure says nothing of a stall. The last trial stays, to show which generation is on.
+        trials = [t for t in trials[:-1] if t.state != TrialState.FAIL] + trials[-1:]
+        generations = generations_of(trials)
         if len(study.directions) > 1:
-            starts = _last_generations(trials, self.patience + 1)
+            starts = _last_generations(generations, self.patience + 1)
             if starts[-1] and len(earlier := self._front(study, trials[: starts[-1]])):
                 recent = loss_table(trials[starts[-1] :], study.directions)
                 # An unbroken study is checked after a generation's first trial. A gain that it saw
@@ -97,10 +101,10 @@ class EarlyStopping:
                 return not any(has_grown(earlier, front, self.tolerance) for front in fronts)
         # Until there is a front, several objectives go by their scores too, as by the violation.
         best: Score | None = None
-        generation, generations_since_gain = None, 0
-        for trial in trials:
-            generations_since_gain += generation_of(trial) != generation
-            generation = generation_of(trial)
+        previous, generations_since_gain = None, 0
+        for trial, generation in zip(trials, generations, strict=True):
+            generations_since_gain += generation != previous
+            previous = generation
             if trial.state == TrialState.COMPLETE:
                 score = score_of(trial, study.directions)
                 if best is None or (score[0], score[1] + self.tolerance) < best[:2]:
@@ -123,11 +127,11 @@ class EarlyStopping:
         return front
 
 
-def _last_generations(trials: list[FrozenTrial], count: int) -> list[int]:
+def _last_generations(generations: list[int], count: int) -> list[int]:
     """Return where up to ``count`` generations start among the trials, from the last backwards."""
     starts = []
-    for place in range(len(trials) - 1, 0, -1):
-        if generation_of(trials[place]) != generation_of(trials[place - 1]):
+    for place in range(len(generations) - 1, 0, -1):
+        if generations[place] != generations[place - 1]:
             starts.append(place)
             if len(starts) >= count:
                 return starts

@@ -26,6 +26,7 @@ OWN_GENERATION_KEY = "optuna_swarm:generation"
 UNROUNDED_KEY = "optuna_swarm:unrounded"
 # This system attribute holds the numbers that a rule carries from its move to its selection.
 CARRIED_KEY = "optuna_swarm:carried"
+_TRIALS_PER_GENERATION = 10
 
 
 def make_axis(distribution: BaseDistribution) -> Axis:
@@ -107,9 +108,33 @@ def evaluation_of(trial: FrozenTrial, directions: Sequence[StudyDirection]) -> E
     )
 
 
-def generation_of(trial: FrozenTrial) -> int:
-    """Return a trial's generation. With a sampler that has none, ten trials count as one."""
+def stored_generation(trial: FrozenTrial) -> int | None:
+    """Return the generation that a sampler has given to a trial, if any has."""
     # Optuna's genetic samplers name their system attribute as ours is named.
     stored = (value for key, value in trial.system_attrs.items() if key.endswith(":generation"))
     number = next(stored, trial.user_attrs.get(GENERATION_KEY))
-    return number if isinstance(number, int) else trial.number // 10
+    return number if isinstance(number, int) else None
+
+
+def generation_of(trial: FrozenTrial) -> int:
+    """Return a trial's generation. With a sampler that has none, ten trials count as one."""
+    number = stored_generation(trial)
+    return trial.number // _TRIALS_PER_GENERATION if number is None else number
+
+
+def generations_of(trials: Sequence[FrozenTrial]) -> list[int]:
+    """Return the generation of each of a study's trials, which are in the order of their numbers.
+
+    Where only some have one, the others must not be counted on a scale of their own. Those before
+    the first join generation 0, and later ones, such as added trials, count on from the last.
+    """
+    stored = [stored_generation(trial) for trial in trials]
+    if all(number is None for number in stored):
+        return [generation_of(trial) for trial in trials]
+    generations, last, last_number = [], 0, None
+    for trial, number in zip(trials, stored, strict=True):
+        if number is not None:
+            last, last_number = number, trial.number
+        passed = 0 if last_number is None else trial.number - last_number
+        generations.append(last + passed // _TRIALS_PER_GENERATION)
+    return generations

@@ -53,6 +53,8 @@ class StudyReplay:
 
     def __init__(self, settings: Settings, study: Study, number: int) -> None:
         self._settings = settings
+        # The generation of each trial that this sampler has begun and not yet ended.
+        self._generations: dict[int, int] = {}
         self._restart(study, number)
         self._optimizer.schedule.warn_of_small_budget(settings.algorithm)
 
@@ -84,7 +86,12 @@ class StudyReplay:
         if cycle is None or number < cycle.first_move + cycle.slots:
             self._sync_schedule(study, number)
         self._read_for = None
-        return self._optimizer.schedule.generation(number)
+        self._generations[number] = self._optimizer.schedule.generation(number)
+        return self._generations[number]
+
+    def end_trial(self, number: int) -> int | None:
+        """Return the generation that a trial was given, if that happened here."""
+        return self._generations.pop(number, None)
 
     def refresh(self, study: Study, number: int) -> None:
         """Read the study's trials, unless that has been done for this trial."""

@@ -2,6 +2,7 @@
 
 import copy
 import threading
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 from weakref import WeakKeyDictionary
@@ -11,7 +12,7 @@ from optuna import Study
 from optuna.distributions import BaseDistribution
 from optuna.samplers import BaseSampler
 from optuna.storages import BaseStorage
-from optuna.trial import FrozenTrial
+from optuna.trial import FrozenTrial, TrialState
 
 from optuna_swarm.adapter import private, tags
 from optuna_swarm.adapter.conversions import (
@@ -20,6 +21,7 @@ from optuna_swarm.adapter.conversions import (
     OWN_GENERATION_KEY,
     UNROUNDED_KEY,
     make_axis,
+    stored_generation,
     to_param,
 )
 from optuna_swarm.adapter.replay import Settings, StudyReplay
@@ -138,6 +140,23 @@ class SwarmSampler(BaseSampler):
             private.set_trial_system_attr(study, trial, OWN_GENERATION_KEY, generation)
         else:
             private.set_trial_user_attr(study, trial, GENERATION_KEY, generation)
+
+    def after_trial(
+        self, study: Study, trial: FrozenTrial, state: TrialState, values: Sequence[float] | None
+    ) -> None:
+        """Keep the trial's generation elsewhere, if the objective has set ``generation`` itself.
+
+        Args:
+            study: The study that is being optimised.
+            trial: The trial that is about to finish.
+            state: Its state. It is not used.
+            values: Its values. They are not used.
+        """
+        with self._lock:
+            replay = self._replays.get(private.storage_of(study), {}).get(study.study_name)
+            generation = replay.end_trial(trial.number) if replay else None
+        if generation is not None and generation != stored_generation(trial):
+            private.set_trial_system_attr(study, trial, OWN_GENERATION_KEY, generation)
 
     def infer_relative_search_space(
         self, study: Study, trial: FrozenTrial

@@ -334,3 +334,34 @@ def test_a_trial_that_is_missing_from_one_reading_is_picked_up_later(monkeypatch
         each.tell(trial, 99.0)
         each.optimize(sphere, n_trials=30)
     assert record(study) == record(unbroken)
+
+
+@pytest.mark.parametrize("label", [lambda number: 7 * number, lambda number: "F2"])
+def test_a_generation_that_the_objective_sets_misleads_nothing(label):
+    def objective(trial):
+        trial.set_user_attr("generation", label(trial.number))
+        return 0 * sphere(trial)
+
+    study = new_study("dbo unbiased", population_size=5)
+    study.optimize(objective, 100, callbacks=[EarlyStopping(patience=3)])
+    assert [t.user_attrs["generation"] for t in study.trials] == [*map(label, range(4 * 5 + 1))]
+    assert plot_convergence(study).data[0].x == (0, 1, 2, 3, 4)
+
+
+@pytest.mark.parametrize("n_objectives", [1, 2])
+def test_early_stopping_skips_generations_that_failed(n_objectives):
+    def objective(trial):
+        """Generations 2 to 7 fail."""
+        return [0 * sphere(trial) + (math.nan if 10 <= trial.number < 40 else 1)] * n_objectives
+
+    sampler = make("dbo unbiased", population_size=5, seed=0)
+    study = optuna.create_study(directions=["minimize"] * n_objectives, sampler=sampler)
+    study.optimize(objective, 100, callbacks=[EarlyStopping(patience=3)])
+    assert len(study.trials) == (1 + 6 + 3) * 5 + 1
+
+
+def test_an_added_trial_is_no_generation_of_its_own():
+    study = run("dbo unbiased", lambda trial: 0 * sphere(trial), 12, population_size=5)
+    study.add_trial(optuna.trial.create_trial(value=0))
+    study.optimize(lambda trial: 0 * sphere(trial), 100, callbacks=[EarlyStopping(patience=3)])
+    assert len(study.trials) == 4 * 5 + 1
