@@ -3,6 +3,8 @@
 The guide has no loss for such a choice, so it would hardly return to it of its own accord.
 """
 
+import math
+
 import numpy as np
 
 from optuna_swarm.engine.space import Space, Values
@@ -10,7 +12,8 @@ from optuna_swarm.guide.archive import Archive
 
 # At most one trial in this many is a retry, however many choices fail.
 _PERIOD = 8
-# A choice rests for this many trials for each of its failures in a row.
+# A choice rests for this many trials for each of its failures in a row, times the root of the
+# number of failing choices.
 _REST_PER_FAILURE = 4
 
 
@@ -20,14 +23,15 @@ def retried_choices(archive: Archive, number: int, space: Space, fixed: Values) 
     if number % _PERIOD or not failures:
         return {}
     others = [r for r in archive.measured() + archive.setbacks if not r.has_failed]
-    due = []
+    failing = []
     for name in space.choices:
         columns = space.columns[name]
         for column in range(columns.start, columns.stop) if name not in fixed else ():
             worked = max((r.number for r in others if r.point[column] == 1), default=-1)
-            streak = [r for r in failures if r.point[column] == 1 and r.number > worked]
-            if streak and number - streak[-1].number >= _REST_PER_FAILURE * len(streak):
-                due.append((name, streak[-1].point))
+            if streak := [r for r in failures if r.point[column] == 1 and r.number > worked]:
+                failing.append((name, streak[-1], len(streak)))
+    rest = _REST_PER_FAILURE * math.sqrt(len(failing))
+    due = [(name, last.point) for name, last, n in failing if number - last.number >= rest * n]
     if not due:
         return {}
     name, failed = due[number // _PERIOD % len(due)]

@@ -9,8 +9,10 @@ import optuna
 import pytest
 
 from tests.swarm.studies import (
+    GUIDED,
     UNBIASED,
     every_sampler,
+    make,
     new_study,
     points,
     record,
@@ -228,3 +230,56 @@ def test_a_grid_is_exhausted_before_any_repeat(name, is_conditional):
     study = new_study(name)
     study.optimize(objective, n_trials=size + 30)
     assert len(set(points(study)[:size])) == size
+
+
+def constrained_in_one_branch(trial):
+    """The best value is 0, and that of the constrained branch is 12.7."""
+    value = sphere(trial, 2)
+    if trial.suggest_categorical("device", ["gpu", "cpu"]) == "cpu":
+        return value
+    trial.set_constraint("memory", trial.params["x0"] + 2)
+    return value - 1
+
+
+def constrained_at_first(trial):
+    value = sphere(trial, 2)
+    if trial.number < 30:
+        trial.set_constraint("sum", trial.params["x0"] + trial.params["x1"])
+    return value
+
+
+def best_choice_fails(trial, until=30):
+    kind, value = trial.suggest_categorical("kind", ["a", "b", "c"]), sphere(trial, 2)
+    return value + 5 if kind != "c" else math.nan if trial.number < until else value
+
+
+def best_region_fails(trial):
+    value = sphere(trial, 2)
+    return math.nan if trial.params["x0"] > 0 and trial.number < 30 else value
+
+
+PASSING_SETBACKS = pytest.mark.parametrize(
+    "objective",
+    [constrained_in_one_branch, constrained_at_first, best_choice_fails, best_region_fails],
+)
+
+
+@PASSING_SETBACKS
+@pytest.mark.parametrize(("seed", "name"), [*enumerate(GUIDED)])
+def test_a_setback_keeps_no_search_from_where_it_does_not_hold(objective, name, seed):
+    assert run(name, objective, 80, seed=seed).best_value < 0.01
+
+
+@PASSING_SETBACKS
+def test_passing_setbacks_resume_exactly(objective):
+    resumed = new_study("dbo")
+    for _ in range(5):
+        resumed.optimize(objective, 13)
+        resumed.sampler = make("dbo")
+    assert record(resumed) == record(run("dbo", objective, 65))
+
+
+def test_a_choice_that_always_fails_is_retried_seldom():
+    study = run("dbo", lambda trial: best_choice_fails(trial, math.inf), 100, n_trials=100)
+    # Random search would lose a third of these trials.
+    assert 1 <= sum(trial.value is None for trial in study.trials[20:]) <= 8
