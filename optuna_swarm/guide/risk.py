@@ -39,7 +39,7 @@ class SetbackRisk:
         self._box, self.is_possible = layout.box, bool(setbacks)
         self._models: list[_ConstraintModel] = []
         if setbacks:
-            setbacks = standing_setbacks(measured, setbacks, layout.box, n_pending)
+            setbacks = standing_setbacks(measured, setbacks, layout, n_pending)
             if not _constraint_names(measured[0], is_slack=False):
                 setbacks = self._model_constraints(measured, setbacks, layout)
         self._measured = self._scaled(measured) if setbacks else None

@@ -9,7 +9,7 @@ import numpy as np
 
 from optuna_swarm.algorithms.draws import Array, Box
 from optuna_swarm.guide.archive import Observation, stack_points
-from optuna_swarm.guide.covariance import squared_distances
+from optuna_swarm.guide.covariance import Layout, squared_distances
 
 # Failures are set aside after this many trials without one, times the root of their number.
 _QUIET_TRIALS = 6
@@ -25,7 +25,7 @@ def scaled(points: Array, box: Box) -> Array:
 
 
 def standing_setbacks(
-    measured: list[Observation], setbacks: list[Observation], box: Box, n_pending: int
+    measured: list[Observation], setbacks: list[Observation], layout: Layout, n_pending: int
 ) -> list[Observation]:
     """Return the setbacks that the next trial is to avoid."""
     if failures := [result for result in setbacks if result.has_failed]:
@@ -33,9 +33,11 @@ def standing_setbacks(
         # After a quiet spell the guide may go anywhere, until a trial fails again. That costs a
         # failure for each running trial, so the spell is longer while some are running.
         if quiet >= _QUIET_TRIALS * math.sqrt(len(failures) * (1 + n_pending)):
-            lifted = {result.number for result in failures}
+            # A choice that has never worked stays closed, since the engine retries it itself.
+            is_closed = layout.is_choice & ~(stack_points(measured) == 1).any(axis=0)
+            lifted = {r.number for r in failures if not (r.point[is_closed] == 1).any()}
         else:
-            lifted = _outweighed(failures, measured, box)
+            lifted = _outweighed(failures, measured, layout.box)
         setbacks = [result for result in setbacks if result.number not in lifted]
     return setbacks
 
