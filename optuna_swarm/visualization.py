@@ -13,7 +13,7 @@ from optuna.distributions import BaseDistribution
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
-from optuna_swarm.adapter.conversions import generation_of, is_feasible, make_axis
+from optuna_swarm.adapter.conversions import generations_of, is_feasible, make_axis
 from optuna_swarm.adapter.hypervolume import Hypervolume, finite_rows, flipped, loss_table
 from optuna_swarm.engine.space import NumberAxis
 from optuna_swarm.reporting.figures import BLUE, GREY, figure
@@ -161,9 +161,10 @@ def _spread(distribution: BaseDistribution, values: list[float]) -> float:
 
 
 def _generations(study: Study) -> dict[int, list[FrozenTrial]]:
-    generations = defaultdict(list)
-    for trial in study.get_trials(deepcopy=False, states=(TrialState.COMPLETE,)):
-        generations[generation_of(trial)].append(trial)
+    generations, trials = defaultdict(list), study.get_trials(deepcopy=False)
+    for trial, number in zip(trials, generations_of(trials), strict=True):
+        if trial.state == TrialState.COMPLETE:
+            generations[number].append(trial)
     return dict(sorted(generations.items()))
 
 

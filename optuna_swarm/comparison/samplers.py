@@ -27,7 +27,7 @@ type Samplers = Mapping[str, SamplerLike] | Iterable[SamplerLike]
 # Tables, labels and file names show this word for a sampler that has no variants.
 NO_VARIANT = "stock"
 # Stored runs carry this number. Raise it whenever our samplers take other steps from a given seed.
-REVISION = 1
+REVISION = 2
 
 
 class Entrant(NamedTuple):
