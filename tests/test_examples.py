@@ -1,40 +1,32 @@
 """The examples and the Python snippets of the manual run as they are written."""
 
-import re
-import subprocess
-import sys
-
 import pytest
 
 from tests.environment import ROOT
+from tests.walk_throughs import follow_code, follow_the_table, run, snippets
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-
-
-def snippets(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
-
-
-def run(script, folder, *arguments):
-    command = [sys.executable, script, *arguments]
-    result = subprocess.run(command, cwd=folder, capture_output=True, encoding="utf-8")
-    assert result.returncode == 0, result.stderr
-    return result.stdout
 
 
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
 @pytest.mark.slow
 def test_example(script, tmp_path, request):
     if "--quick" not in script.read_text("utf-8"):
-        assert run(script, tmp_path)
+        assert run(tmp_path, script)
         return
-    output = run(script, tmp_path, "--quick", "--data", request.getfixturevalue("shared_data"))
+    output = run(tmp_path, script, "--quick", "--data", request.getfixturevalue("shared_data"))
     assert "published" in output and "NaN" not in output
 
 
 @pytest.mark.parametrize("page", list(filter(snippets, PAGES)), ids=lambda path: path.name)
 @pytest.mark.slow
 def test_page(page, tmp_path):
-    script = tmp_path / "page.py"
-    script.write_text("\n".join(snippets(page)), "utf-8")
-    run(script, tmp_path)
+    follow_code(page, tmp_path)
+
+
+@pytest.mark.slow
+def test_the_walk_through_on_a_table(tmp_path, shared_data):
+    output = follow_the_table(shared_data, tmp_path)
+    assert snippets(ROOT / "docs/first-table.md", "text")[0] in output
+    assert "water is 1750, far outside its training range 121.75 to 247" in output
+    assert "Wrote 10 design(s)" in output and "Adding 3 row(s) of measured.csv" in output

@@ -92,8 +92,8 @@ class Dataset:
         numeric = [c for c in (*dataset.targets, *columns) if c.role == "number"]
         real = [lone_number(text) for text in options.not_missing]
         settle_gap_markers(numeric, dataset.values, table, real)
-        for own in (c for c in dataset.targets if c.role == "number" and not options.steps):
-            dataset._leave_out_slips(own, real)
+        for column in (c for c in dataset.targets if c.role == "number" and not options.steps):
+            dataset._leave_out_slips(column, real)
         dataset._find_time(columns)
         dataset._find_series(columns)
         dataset._find_group(columns)

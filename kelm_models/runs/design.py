@@ -187,7 +187,7 @@ def _nearest_rows(brief: Brief, values: dict[str, Labels]) -> pd.DataFrame:
 
 def _misses(brief: Brief, designs: Quantities) -> defaultdict[int, list[str]]:
     """By row, the limits that a design misses. An experiment need only have hope of its targets."""
-    goals, found = brief.goals, defaultdict(list)
+    goals, found = brief.goals, defaultdict[int, list[str]](list)
     for limit in goals.limits:
         if not brief.options.explore or goals.results.isdisjoint(limit.slack.keys):
             slack = limit.slack(designs)

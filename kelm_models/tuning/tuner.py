@@ -119,12 +119,11 @@ class Tuner:
             raise ValueError(f"variant applies only to the sampler names {', '.join(SAMPLERS)}.")
         elif not isinstance(sampler, BaseSampler):
             self._make_sampler = sampler
-        self._sampler: Any = (
+        own: Any = (
             self._make_sampler(self.n_trials) if self._make_sampler else copy.deepcopy(sampler)
         )
-        self.sampler_name = (
-            sampler.lower() if isinstance(sampler, str) else sampler_identity(self._sampler)
-        )
+        self._sampler: BaseSampler = own
+        self.sampler_name = sampler.lower() if isinstance(sampler, str) else sampler_identity(own)
         self.variant = self._sampler.variant if isinstance(self._sampler, SwarmSampler) else None
         tolerance = _SMALLEST_GAIN
         if objective.metric.name in ("rmse", "mae", "max_error"):  # these have the target's unit

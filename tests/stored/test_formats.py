@@ -209,7 +209,9 @@ def test_a_study_of_two_objectives_goes_on_as_an_unbroken_one(stored):
 def test_a_comparison_of_format_2_resumes(stored, monkeypatch):
     monkeypatch.chdir("format_7")
     before = pd.read_csv("comparison/results.csv")
-    after = compare_table("data.csv", out="comparison", seeds=2, **write.COMPARISON).results
+    comparison = compare_table("data.csv", out="comparison", seeds=2, **write.COMPARISON)
+    after = comparison.results
+    assert "earlier release" not in str(comparison)
     assert_allclose(after[after["seed"] == 0]["seconds"], before["seconds"])
     assert len(after) == 4
 

@@ -345,7 +345,7 @@ def test_each_stored_format_resumes_unless_it_is_stale(version, changed, monkeyp
     for _ in range(2):
         after = stored_call(version, out)
         assert numbers(after) == before[["validation", "seconds"]].to_numpy().tolist()
-        assert ("earlier release" in str(after)) == (version == 1)
+        assert "earlier release" in str(after)
 
 
 @pytest.fixture
