@@ -8,9 +8,12 @@ import numpy as np
 
 from kelm_models.arrays import Array, Matrix
 from kelm_models.linalg.pairs import FEWEST_BLOCK_ROWS, Pairs, SparsePairs, blocks, pairs_with
+from kelm_models.linalg.threads import thread_map
 
 # Smaller exponents lead to subnormal numbers, which are many times slower to compute with.
 _LOWEST_EXPONENT = -100.0
+# Fewer pairs of rows take less time than it does to start threads.
+_FEWEST_THREADED_PAIRS = 2**17
 
 
 class Gram(Protocol):
@@ -105,5 +108,11 @@ class KernelExpansion:
 
     def __call__(self, rows: Matrix) -> Array:
         parts = blocks(rows.shape[0], len(self.coefficients), self.kernel.block_rows)
-        outputs = [self._gram(rows[part]) @ self.coefficients for part in parts]
-        return np.concatenate(outputs) + self.intercept
+        gram, is_large = (
+            self._gram,
+            rows.shape[0] * len(self.coefficients) >= _FEWEST_THREADED_PAIRS,
+        )
+        outputs = (thread_map if is_large else map)(
+            lambda part: gram(rows[part]) @ self.coefficients, parts
+        )
+        return np.concatenate([*outputs]) + self.intercept

@@ -7,13 +7,14 @@ held at one thread, and whole tasks, such as trials, run in parallel instead.
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
+_FEWEST_THREADED_ROWS = 500
 _n_threads = ContextVar("n_threads", default=1)
 # Finding the loaded libraries takes longer than a small fit.
 _blas_libraries = cache(lambda: ThreadpoolController().select(user_api="blas"))
@@ -64,6 +65,15 @@ def reproducible_threads(n_threads: int | None = 1) -> Iterator[None]:
             yield
     finally:
         _n_threads.reset(token)
+
+
+def threads_to_predict(n_rows: int, n_jobs: int | None = -1) -> AbstractContextManager[None]:
+    """A :func:`reproducible_threads` block, unless the rows are too few to gain."""
+    if n_rows < _FEWEST_THREADED_ROWS:
+        return nullcontext()
+    from joblib import effective_n_jobs  # It is slow to import, and a few rows do without it.
+
+    return reproducible_threads(effective_n_jobs(n_jobs))
 
 
 def thread_map[Item, Result](

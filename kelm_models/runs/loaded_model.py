@@ -10,6 +10,7 @@ from sklearn.utils import Tags
 from kelm_models.arrays import Array, Labels
 from kelm_models.features.domain import warn_outside
 from kelm_models.io.reading import Source
+from kelm_models.linalg.threads import threads_to_predict
 from kelm_models.options import PathLike, PredictOptions, takes_options
 from kelm_models.runs.model_file import read_model
 from kelm_models.runs.table_model import RunModel
@@ -141,7 +142,11 @@ class LoadedModel(BaseEstimator):
             and any series column. With a range of steps it has a row for each origin and step.
             A DataFrame's index is kept.
         """
-        frame = self.stored.predict_frame(rows, PredictOptions(**options))
+        table = self.stored.read(rows)
+        with threads_to_predict(len(table)):
+            frame = self.stored.predict_frame(table, PredictOptions(**options))
+        if isinstance(rows, pd.DataFrame):
+            frame = frame.set_axis(rows.index[frame.index])
         warn_outside(frame["warning"].to_numpy())
         return frame
 

@@ -11,6 +11,7 @@ from kelm_models.features.domain import warn_outside
 from kelm_models.io.reading import Source, read_table
 from kelm_models.io.table import Table
 from kelm_models.io.writing import with_results
+from kelm_models.linalg.threads import threads_to_predict
 from kelm_models.options import FileOptions, PathLike, PredictOptions, takes_options
 from kelm_models.report.summary import limits_in_words
 from kelm_models.runs.files import RUN_FILES, check_not_overwritten
@@ -48,7 +49,8 @@ def predict_table(run: PathLike, data: Source, *, out: PathLike, **options: Any)
     model = read_model(run)
     _check_not_training_data(out, model)
     table = model.read(data, given)
-    results = model.predict_frame(table, asked)
+    with threads_to_predict(len(table)):
+        results = model.predict_frame(table, asked)
     series = model.models[0].preprocessor.timeline.series  # the table has this column already
     added, numeric = results.iloc[:, 1 if series else 0 :], numeric_names(model, table)
     whole, rows = table.whole or table, results.index.to_numpy()

@@ -10,6 +10,7 @@ from kelm_models.arrays import Labels
 from kelm_models.io.columns import is_missing
 from kelm_models.io.reading import Source
 from kelm_models.io.table import Table
+from kelm_models.linalg.threads import threads_to_predict
 from kelm_models.options import FileOptions, PathLike, takes_options
 from kelm_models.report.scoring import scores_of, verdict
 from kelm_models.report.summary import by_target
@@ -58,7 +59,8 @@ def score_table(run: PathLike, data: Source, **options: Any) -> dict[str, Any]:
     for own, reference in zip(model.models, references, strict=True):
         if (actual := own.measured(table)) is None:
             continue
-        scores = scores_of(*_with_predictions(own, table, actual), reference)
+        with threads_to_predict(len(table)):
+            scores = scores_of(*_with_predictions(own, table, actual), reference)
         scores |= {"learned_rows": _n_learned(rows, own, table), "test": _test_figures(reference)}
         if scores["rows"]:
             found[own.target] = scores | {"verdict": verdict(scores)}

@@ -12,7 +12,6 @@ from kelm_models.features.series.forecast import Forecast
 from kelm_models.features.series.history import Cases, Grid, History
 from kelm_models.features.series.recent import with_history
 from kelm_models.io.columns import Values, is_missing
-from kelm_models.io.reading import Source
 from kelm_models.io.table import Table
 from kelm_models.io.time_spelling import with_written_times
 from kelm_models.options import PredictOptions
@@ -51,12 +50,12 @@ class SeriesModel(TableModel):
         values = with_history(steps, values, grid, self.recent)
         return values, steps.history(values).grid
 
-    def predict_frame(self, rows: Source | Array, asked: PredictOptions = AS_USUAL) -> pd.DataFrame:
+    def predict_frame(self, table: Table, asked: PredictOptions = AS_USUAL) -> pd.DataFrame:
         """The result columns for each origin and step, indexed by the origin's row.
 
         With a single step every row has its place, and is blank if it cannot be an origin.
         """
-        table, forecast, timeline = self.read(rows), self.forecast, self.preprocessor.timeline
+        forecast, timeline = self.forecast, self.preprocessor.timeline
         values, grid = self.laid_out(table)
         cases, beside = self._cases_in(table, values, grid)
         frame, like = self.forecasts(values, cases, asked), None
@@ -72,10 +71,9 @@ class SeriesModel(TableModel):
         if series := timeline.series:
             labels = (table.whole or table).column(series.name_in(table))
             frame.insert(0, series.name, labels.iloc[frame.index].array, allow_duplicates=True)
-        frame = (
+        return (
             frame.drop(columns="step") if forecast.is_earlier else frame.astype({"step": "Int64"})
         )
-        return frame.set_axis(rows.index[frame.index]) if isinstance(rows, pd.DataFrame) else frame
 
     def _cases_in(self, table: Table, values: Values, grid: Grid) -> tuple[Cases, Rows]:
         """A table's cases, and the row that each is written beside.

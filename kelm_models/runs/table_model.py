@@ -73,14 +73,11 @@ class TableModel:
         """Read new rows, with what is known of how the training table was written."""
         return _read([self], rows, options)
 
-    def predict_frame(self, rows: Source | Array, asked: PredictOptions = AS_USUAL) -> pd.DataFrame:
+    def predict_frame(self, table: Table, asked: PredictOptions = AS_USUAL) -> pd.DataFrame:
         """The result columns for every row. They are blank for empty rows and totals."""
-        table = self.read(rows)
         every = np.arange(len(table))
-        frame = self._for_each_row(
-            self.results(self.preprocessor.read(table), every, asked), table, every
-        )
-        return frame.set_axis(rows.index) if isinstance(rows, pd.DataFrame) else frame
+        frame = self.results(self.preprocessor.read(table), every, asked)
+        return self._for_each_row(frame, table, every)
 
     def results(self, values: Values, rows: Rows, asked: PredictOptions = AS_USUAL) -> pd.DataFrame:
         """The result columns for these rows of a table that is already read."""
@@ -221,10 +218,8 @@ class SeveralModels:
     def read(self, rows: Source | Array, options: FileOptions | None = None) -> Table:
         return _read(self.models, rows, options)
 
-    def predict_frame(self, rows: Source | Array, asked: PredictOptions = AS_USUAL) -> pd.DataFrame:
-        table = self.read(rows)
-        frame = side_by_side(self.models, [m.predict_frame(table, asked) for m in self.models])
-        return frame.set_axis(rows.index) if isinstance(rows, pd.DataFrame) else frame
+    def predict_frame(self, table: Table, asked: PredictOptions = AS_USUAL) -> pd.DataFrame:
+        return side_by_side(self.models, [own.predict_frame(table, asked) for own in self.models])
 
 
 type RunModel = TableModel | SeveralModels

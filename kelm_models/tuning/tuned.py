@@ -24,7 +24,7 @@ from kelm_models.estimators.preprocessing import FixedScaler, TableEncoder, tabl
 from kelm_models.features.domain import Domain, Findings, Inputs, inputs_of, warn_outside
 from kelm_models.features.splits import ForwardSplit
 from kelm_models.io.columns import Values
-from kelm_models.linalg.threads import reproducible_threads
+from kelm_models.linalg.threads import reproducible_threads, threads_to_predict
 from kelm_models.options import SEARCH_ROWS, PathLike, as_range
 from kelm_models.predictors.intervals import check_coverage
 from kelm_models.predictors.limits import physical_limits
@@ -242,7 +242,8 @@ class Tuned(Estimator):
         inputs, rows = self._inputs(X)
         findings = self._domain.check(inputs, rows)
         warn_outside(findings.reasons)
-        return rows, self.predictor_(rows), findings
+        with threads_to_predict(rows.shape[0], self.n_jobs):
+            return rows, self.predictor_(rows), findings
 
     def _outputs(self, X: ArrayLike) -> Array:
         return self._checked_outputs(X)[1]

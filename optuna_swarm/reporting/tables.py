@@ -8,8 +8,8 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-_FORMULA = re.compile(r"\s*[=+\-@].", re.DOTALL)
-_SIGNED_NUMBER = re.compile(r"\s*[-+][\d.,]+([eE][-+]?\d+)?%?\s*")
+# A spreadsheet runs whatever starts with one of these signs, unless it is just a signed number.
+_FORMULA = re.compile(r"\s*+(?![-+][\d.,]+([eE][-+]?\d+)?%?\s*\Z)[=+\-@].", re.DOTALL)
 _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -89,7 +89,7 @@ def _csv_cell(cell: Any) -> Any:
     """Blank a NaN, and put an apostrophe before text that a spreadsheet would run as a formula."""
     if not isinstance(cell, str):
         return "" if cell != cell else cell
-    return f"'{cell}" if _FORMULA.match(cell) and not _SIGNED_NUMBER.fullmatch(cell) else cell
+    return f"'{cell}" if _FORMULA.match(cell) else cell
 
 
 def as_markdown(names: Sequence[str], rows: Iterable[Iterable[Any]]) -> str:

@@ -146,3 +146,11 @@ def test_a_stored_study_of_an_edited_algorithm_is_refused(tmp_path):
     assert fit(1).study_.trials == fit(1).study_.trials
     with pytest.raises(ValueError, match="before your algorithm was changed"):
         fit(2)
+
+
+def test_many_rows_are_predicted_on_threads_as_a_few_are():
+    model, rows = TunedRegressor("kelm", n_trials=8, n_jobs=2).fit(*wavy(300)), wavy(600)[0]
+    threaded = model.predict(rows)
+    assert threaded.tolist() == model.set_params(n_jobs=1).predict(rows).tolist()
+    few = np.concatenate([model.predict(part) for part in np.array_split(rows, 20)])
+    assert threaded == pytest.approx(few)
