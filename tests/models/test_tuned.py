@@ -1,5 +1,6 @@
 import pickle
 
+import numpy as np
 import optuna
 import pandas as pd
 import pytest
