@@ -15,7 +15,7 @@ _FEWEST_ROWS, _FEWEST_VALUES, _ROWS_FOR_A_SLIP, _MOST_SLIPS = 20, 8, 200, 5
 # A slip is this many times the value next to it, or that much smaller. In logarithms, that step is
 # also so many times the mean step within the tail, which even a power law hardly ever gives.
 _LEAST_FACTOR, _LEAST_TAILS = 3, 10
-_FEWEST_BLOCKS, _CHANCE = 4, 1e-3
+_FEWEST_BLOCKS, _MOST_FILLED, _CHANCE = 4, 0.4, 1e-3
 
 
 def are_slips(values: Array) -> Mask:
@@ -28,10 +28,9 @@ def are_slips(values: Array) -> Mask:
         found |= np.abs(values) > limit
     if known.min() > 0 and (limit := _last_before_a_jump(1 / sizes, most)) < np.inf:
         found |= 1 / values > limit
-    if (
-        not found.any()
-        or len(np.unique(rest := values[~found & ~np.isnan(values)])) < _FEWEST_VALUES
-    ):
+    if not found.any():
+        return found
+    if len(np.unique(rest := values[~found & ~np.isnan(values)])) < _FEWEST_VALUES:
         return np.zeros_like(found)
     return found & (np.maximum(rest.min() - values, values - rest.max()) > np.ptp(rest))
 
@@ -78,7 +77,7 @@ def without_slipped_targets(
 def ask_about_dittos(column: Column, values: Labels) -> None:
     """Stop if a column is written only in the first row of each block."""
     starts = np.flatnonzero(~is_missing(values))
-    if not _FEWEST_BLOCKS <= len(starts) <= len(values) / 2 or starts[0]:
+    if not _FEWEST_BLOCKS <= len(starts) <= _MOST_FILLED * len(values) or starts[0]:
         return
     lengths, share = np.diff(starts, append=len(values)), len(starts) / len(values)
     is_regular = np.bincount(lengths)[2:].max() >= 0.8 * len(lengths)

@@ -108,11 +108,7 @@ class KernelExpansion:
 
     def __call__(self, rows: Matrix) -> Array:
         parts = blocks(rows.shape[0], len(self.coefficients), self.kernel.block_rows)
-        gram, is_large = (
-            self._gram,
-            rows.shape[0] * len(self.coefficients) >= _FEWEST_THREADED_PAIRS,
-        )
-        outputs = (thread_map if is_large else map)(
-            lambda part: gram(rows[part]) @ self.coefficients, parts
-        )
+        is_large = rows.shape[0] * len(self.coefficients) >= _FEWEST_THREADED_PAIRS
+        gram, mapped = self._gram, thread_map if is_large else map
+        outputs = mapped(lambda part: gram(rows[part]) @ self.coefficients, parts)
         return np.concatenate([*outputs]) + self.intercept

@@ -1,5 +1,6 @@
 """What was read and what was done with it, in words for the terminal and the report."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
@@ -280,9 +281,7 @@ def _cautions(data: SplitData) -> Iterator[str]:
         and data.groups[test].min() < data.groups[train].max()
     ):
         yield Message("Some test rows are earlier than some training rows.")
-    counts = (
-        pd.Series(dataset.values[dataset.target.name]).value_counts() if dataset.classifies else {}
-    )
+    counts = Counter(dataset.values[dataset.target.name] if dataset.classifies else ())
     if lone := [dataset.spellings[word] for word, n in counts.items() if word and n == 1]:
         yield Message(
             "Only one row has the class {labels}. If that is another spelling of a class, "

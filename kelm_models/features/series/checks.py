@@ -71,7 +71,7 @@ def findings_for(
 
 
 def table_faults(steps: Preprocessor, values: Values, grid: Grid, origins: Rows) -> Labels:
-    """For each origin of a new table, whether a sensor has frozen or the table is too short."""
+    """For each origin, a warning if a sensor has frozen or the table is too short."""
     assert steps.forecast is not None
     faults, order = np.full(len(grid.times), "", object), grid.rows[grid.rows >= 0]
     ages, memory = grid.ages[origins], steps.forecast.memory
