@@ -50,7 +50,7 @@ def shaped(points: Array, draws: Draws, algorithm: Algorithm) -> Array:
 def clipped(points: Array, box: Box, algorithm: Algorithm) -> Array:
     """Clip a rule's points to the box, or raise ``ValueError`` if they hold NaN."""
     inside = box.clip(points)
-    if math.isnan(np.vdot(inside, inside)):  # This is the quickest test for any NaN.
+    if math.isnan(inside.sum()):  # A dot product would be quicker, but wakes the threads of BLAS.
         raise ValueError(
             f"A rule of {type(algorithm).__name__} must return points without NaN, but "
             f"{np.isnan(inside).any(axis=1).sum()} of {len(inside)} have one. Look for 0 / 0, or "
