@@ -44,7 +44,7 @@ def follow_the_table(data, folder):
     page, output = ROOT / "docs/first-table.md", ""
     mixes = pd.read_csv(data / "concrete.csv").set_axis([*COLUMNS, "strength"], axis=1)
     mixes.to_csv(folder / "concrete.csv", index=False)
-    (folder / "new.csv").write_text(snippets(page, "csv")[0])
+    (folder / "new.csv").write_text(snippets(page, "text")[1])
     for line in "".join(snippets(page, "sh")).splitlines():
         if "score" in line:
             designs = pd.read_csv(folder / "designs.csv")
